@@ -1,0 +1,1 @@
+//! What a rocprof-rs plugin imports.

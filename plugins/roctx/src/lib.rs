@@ -1,0 +1,1 @@
+//! Records ROCTx ranges and marks.
