@@ -1,0 +1,16 @@
+//! The code that a trace ran: code objects, their disassembly and their source lines.
+
+mod class;
+mod disassembler;
+mod function;
+mod listing;
+mod object;
+mod source;
+mod target;
+
+pub use class::Class;
+pub use disassembler::{Choice, Disassembler};
+pub use function::{Function, Row};
+pub use listing::{Library, Listed, Listing, Position};
+pub use object::CodeObject;
+pub use source::INLINED_AT;
