@@ -1,0 +1,163 @@
+//! A session: the folder that one launcher, and the processes under it, record into.
+
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File};
+use std::io::{BufReader, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+/// The version of the format that this code writes.
+pub const FORMAT_VERSION: u32 = 1;
+/// The folder of an output directory that holds the sessions.
+pub const CAPTURE_DIR: &str = "capture";
+
+const INFO_FILE: &str = "session.json";
+const END_FILE: &str = "end.json";
+
+/// Which events to keep once a session has reached its size limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Keep {
+    First,
+    Latest,
+}
+
+/// A bound on the events that one session stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SizeLimit {
+    pub bytes: u64,
+    pub keep: Keep,
+}
+
+/// What a launcher knows before its program starts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionInfo {
+    /// The command line, with secrets already masked.
+    pub command: Vec<String>,
+    /// What all launchers of one parallel job have in common.
+    pub job: Option<String>,
+    pub rank: Option<u32>,
+    /// How many ranks the job has.
+    pub size: Option<u32>,
+    /// The ranks that were asked to record, if not all.
+    pub recorded_ranks: Option<Vec<u32>>,
+    /// The value of `-o`, with its placeholders filled in.
+    pub output_name: Option<String>,
+    /// The names of the selected plugins. A capture never holds a plugin's path.
+    pub plugins: Vec<String>,
+    /// Whether a launcher stays beside the program, and so will write a [`SessionEnd`].
+    pub has_launcher: bool,
+    /// Whether recording begins switched off, because of a window or `--paused`.
+    pub starts_off: bool,
+    pub limit: Option<SizeLimit>,
+}
+
+/// How a session's program ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionEnd {
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    /// When the program executed and when it ended, in nanoseconds of `CLOCK_BOOTTIME`.
+    pub began: u64,
+    pub ended: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    #[serde(flatten)]
+    info: SessionInfo,
+}
+
+/// A session's folder.
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub dir: PathBuf,
+    pub info: SessionInfo,
+}
+
+impl Session {
+    /// Makes the session `name` under the output directory. It fails if that session exists.
+    pub fn create(output: &Path, name: &str, info: SessionInfo) -> Result<Self> {
+        let parent = std::path::absolute(output)?.join(CAPTURE_DIR);
+        let dir = parent.join(name);
+        fs::create_dir_all(&parent)
+            .and_then(|()| fs::create_dir(&dir))
+            .with_context(|| format!("cannot create {}", dir.display()))?;
+        write_json(&dir.join(INFO_FILE), &Stored { format: FORMAT_VERSION, info: info.clone() })?;
+        Ok(Self { dir, info })
+    }
+
+    /// The folders of all sessions under the output directory, by name.
+    pub fn list(output: &Path) -> Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(output.join(CAPTURE_DIR))
+            .with_context(|| format!("{} holds no capture", output.display()))?;
+        let mut dirs: Vec<_> =
+            entries.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        dirs.sort();
+        Ok(dirs)
+    }
+
+    pub fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join(INFO_FILE);
+        let stored: Stored = read_json(&path)?.with_context(|| format!("{} is missing", path.display()))?;
+        if stored.format > FORMAT_VERSION {
+            bail!(NewerFormat(stored.format));
+        }
+        Ok(Self { dir: dir.to_owned(), info: stored.info })
+    }
+
+    /// Records how the program ended.
+    pub fn finish(&self, end: &SessionEnd) -> Result<()> {
+        write_json(&self.dir.join(END_FILE), end)
+    }
+
+    /// How the program ended; `None` while it runs, or if its launcher was killed.
+    pub fn end(&self) -> Result<Option<SessionEnd>> {
+        read_json(&self.dir.join(END_FILE))
+    }
+
+    /// The folder of a plugin's attached files, which may not exist.
+    pub fn attachments(&self, plugin: &str) -> PathBuf {
+        self.dir.join("files").join(plugin)
+    }
+}
+
+/// The error for a capture that a later release wrote.
+#[derive(Debug)]
+pub struct NewerFormat(pub u32);
+
+impl std::fmt::Display for NewerFormat {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            formatter,
+            "the capture has format version {}, and this rocprof-rs reads up to version {FORMAT_VERSION}: upgrade it",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for NewerFormat {}
+
+/// Other machines may look at any moment, so the file appears whole or not at all.
+fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let partial = path.with_extension("partial");
+    File::create(&partial)
+        .and_then(|mut file| file.write_all(&serde_json::to_vec_pretty(value)?))
+        .and_then(|()| fs::rename(&partial, path))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match File::open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        file => {
+            let file = file.with_context(|| format!("cannot read {}", path.display()))?;
+            serde_json::from_reader(BufReader::new(file))
+                .with_context(|| format!("{} is damaged", path.display()))
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The host: it reads the configuration, finds and loads plugins, and drives them.
+
+pub mod plan;
+pub mod window;
