@@ -1,0 +1,86 @@
+//! What a capture tells besides its events.
+
+use rocprof_rs_capture::session::{SessionEnd, SessionInfo};
+use rocprof_rs_plugin_api::Severity;
+use serde::Serialize;
+
+/// All that is not an event. The selection's ranks apply to it, and nothing else of the selection.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Facts {
+    /// When the run began, on the view's timeline. A selection's times count from here.
+    pub run_begin: u64,
+    /// When it ended, or last gave a sign of life.
+    pub run_end: u64,
+    /// How many events there are before selection.
+    pub events: u64,
+    /// One for each launcher, in order of rank.
+    pub sessions: Vec<SessionFacts>,
+    /// The ranks that should have recorded and left no session.
+    pub missing_ranks: Vec<u32>,
+    /// The plugins' notes, each once, most severe first.
+    pub notes: Vec<Note>,
+    /// A sentence for each file or part of one that could not be read.
+    pub damage: Vec<String>,
+    /// Events that were not stored, for lack of room.
+    pub dropped: u64,
+    /// When recording was switched, in order of time.
+    pub edges: Vec<Edge>,
+    /// Launches that lack device records, by operation.
+    pub missing_work: Vec<MissingWork>,
+    /// The threads that had a span open when the capture ended.
+    pub unfinished: Vec<UnfinishedThread>,
+}
+
+/// One launcher's run.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct SessionFacts {
+    /// The command, the rank and the plugins.
+    pub info: SessionInfo,
+    /// How the program ended; `None` while it runs, or if its launcher was killed.
+    pub end: Option<SessionEnd>,
+}
+
+/// What a plugin told the user.
+#[derive(Clone, Debug, Serialize)]
+pub struct Note {
+    pub severity: Severity,
+    pub plugin: String,
+    pub text: String,
+    /// How many processes said so.
+    pub processes: u32,
+}
+
+/// A moment at which a process began or ceased to record.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Edge {
+    /// On the view's timeline.
+    pub time: u64,
+    /// An index into the catalog's processes; `NONE` if the edge is a whole session's.
+    pub process: u32,
+    pub is_recording: bool,
+}
+
+/// The launches of one operation that have fewer device records than they should.
+#[derive(Clone, Debug, Serialize)]
+pub struct MissingWork {
+    /// An index into the catalog's operations.
+    pub operation: u32,
+    pub launches: u64,
+    /// How many records they lack in all.
+    pub records: u64,
+    /// What the operation says that the user can do; or nothing.
+    pub advice: String,
+}
+
+/// Where a thread was when the capture ended.
+#[derive(Clone, Debug, Serialize)]
+pub struct UnfinishedThread {
+    /// An index into the catalog's tracks.
+    pub track: u32,
+    /// Its open ranges, outermost first.
+    pub ranges: Vec<String>,
+    /// The last call that it entered.
+    pub last_call: Option<String>,
+    /// Whether that call has not returned.
+    pub is_in_call: bool,
+}

@@ -1,0 +1,22 @@
+//! The part of a capture that the user asks for.
+
+use regex::Regex;
+
+/// Which events a view shows. The default is all of them; the conditions add up.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Nanoseconds after the run began. Spans that reach into the period are cut to fit it.
+    pub from: Option<u64>,
+    /// Nanoseconds after the run began.
+    pub to: Option<u64>,
+    /// A glob. Keeps the ranges of that name, what their threads do within them, and the work that this launches.
+    pub range: Option<String>,
+    /// Keeps the processes of these ranks; all, if it is empty.
+    pub ranks: Vec<u32>,
+    /// Keeps the device work of the GPUs with these ordinals; of all, if it is empty. Threads are unaffected.
+    pub devices: Vec<u32>,
+    /// Keeps the spans, instants and measures in whose name it is found.
+    pub regex: Option<Regex>,
+    /// Gives names that differ only in a counter a group each, instead of one for all.
+    pub ungrouped: bool,
+}
