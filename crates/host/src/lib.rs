@@ -2,3 +2,8 @@
 
 pub mod plan;
 pub mod window;
+
+#[cfg(feature = "config")]
+pub mod manifest;
+#[cfg(feature = "config")]
+pub mod suggest;
