@@ -1,6 +1,8 @@
 //! The host: it reads the configuration, finds and loads plugins, and drives them.
 
 pub mod plan;
+pub mod rank;
+pub mod secrets;
 pub mod window;
 
 #[cfg(feature = "config")]
