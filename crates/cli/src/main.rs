@@ -1,6 +1,8 @@
 //! The `rocprof-rs` command.
 
+mod bundle;
 mod commands;
+mod settings;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use std::process::ExitCode;

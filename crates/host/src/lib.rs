@@ -6,6 +6,12 @@ pub mod secrets;
 pub mod window;
 
 #[cfg(feature = "config")]
+pub mod config;
+#[cfg(feature = "config")]
+pub mod discovery;
+#[cfg(feature = "config")]
 pub mod manifest;
+#[cfg(feature = "config")]
+pub mod places;
 #[cfg(feature = "config")]
 pub mod suggest;
