@@ -99,7 +99,9 @@ pub fn with_flags(command: Command, scope: Scope) -> Command {
     for flag in PLUGIN_FLAGS.iter().filter(|flag| scope == Scope::Record || bears_on_exports(flag)) {
         if let Some(arg) = named(flag, &command) {
             command = command.arg(match flag.takes {
-                _ if flag.refusal().is_some() => arg.num_args(0..).require_equals(false).hide(true),
+                _ if flag.refusal().is_some() => {
+                    arg.num_args(0..=if is_greedy { usize::MAX } else { 1 }).hide(true)
+                }
                 Takes::Switch => arg.num_args(0..=1).require_equals(!is_greedy).value_name("BOOL"),
                 Takes::One => arg.allow_negative_numbers(true),
                 Takes::Many => several(arg),
