@@ -14,6 +14,9 @@ use std::path::{Path, PathBuf};
 use recorded::{Recorded, Wave};
 use rocprof_rs_plugin_att::code::{CodeObject, Library, Listing};
 use rocprof_rs_plugin_att::decode::{Decoded, Instruction};
+use rocprof_rs_plugin_att::options::{Format, Options};
+use rocprof_rs_plugin_att::output;
+use rocprof_rs_plugin_att::raw::RawTraces;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -237,9 +240,27 @@ fn check_sound_capture(capture: &Capture) -> Result<(), String> {
     })
 }
 
+/// Compares the statistics file with the text and totals of every instruction.
+fn check_statistics(capture: &Capture) -> Result<(), String> {
+    let output = tempfile::tempdir().unwrap();
+    let traces = RawTraces::open([capture.folder.as_path()], &Options::default()).unwrap();
+    let (_, problems) = output::write(&traces, &[Format::Csv], output.path(), &|_, _| ()).unwrap();
+    same("problem", problems, [])?;
+    let mut csv =
+        csv::Reader::from_path(output.path().join("stats_ui_output_agent_1_dispatch_1.csv")).unwrap();
+    let rows =
+        csv.deserialize().map(|row| -> (u64, u64, String, u64, u64, u64, u64, String) { row.unwrap() });
+    let id = capture.manifest.code_objects[0].id;
+    same(
+        "row",
+        rows.skip(1).map(|row| (row.0, row.1, row.2, [row.3, row.4, row.5, row.6])),
+        capture.expected.code.iter().map(|row| (id, row.2, row.4.clone(), [row.5, row.6, row.7, row.8])),
+    )
+}
+
 #[test]
 fn full_captures_match_exactly() {
-    check_all("full", check_sound_capture);
+    check_all("full", |capture| check_sound_capture(capture).and_then(|()| check_statistics(capture)));
 }
 
 #[test]

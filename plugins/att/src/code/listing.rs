@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::function::demangle;
-use super::{Choice, CodeObject, Function};
+use super::{Choice, CodeObject, Function, Row};
 use crate::decode::Pc;
 
 /// The loader puts a code object at a multiple of this.
@@ -26,6 +26,13 @@ pub struct Library {
 pub struct Listed {
     pub function: Arc<Function>,
     pub first_line: u32,
+}
+
+impl Listed {
+    /// Each instruction with its line number.
+    pub fn lines(&self) -> impl Iterator<Item = (u32, &Row)> {
+        (self.first_line..).zip(&self.function.rows)
+    }
 }
 
 /// An instruction of a listed function.
@@ -75,7 +82,13 @@ impl<'a> Listing<'a> {
 
     /// The functions entered so far, in order of line number.
     pub fn functions(&self) -> Vec<Listed> {
-        self.found().functions.clone()
+        self.functions_after(0)
+    }
+
+    /// Those of them that begin after `line`.
+    pub fn functions_after(&self, line: u32) -> Vec<Listed> {
+        let functions = &self.found().functions;
+        functions[functions.partition_point(|listed| listed.first_line <= line)..].to_vec()
     }
 
     /// The instruction at `pc`. If that is an absolute address and several kernels could begin

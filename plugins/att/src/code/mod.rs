@@ -10,7 +10,8 @@ mod target;
 
 pub use class::Class;
 pub use disassembler::{Choice, Disassembler};
-pub use function::{Function, Row};
+pub use function::{Function, Row, demangle};
 pub use listing::{Library, Listed, Listing, Position};
 pub use object::CodeObject;
 pub use source::INLINED_AT;
+pub use target::name as target_name;

@@ -62,9 +62,15 @@ pub fn generation(bytes: &[u8]) -> Result<Generation> {
 }
 
 /// Decodes one stream. Damage after the header is counted in [`Decoded::health`], not an error.
-pub fn decode(bytes: &[u8], listing: &Listing, sink: &mut dyn Sink) -> Result<Decoded> {
+/// `progress` hears, about once in a megabyte, how many bytes are done with.
+pub fn decode(
+    bytes: &[u8],
+    listing: &Listing,
+    sink: &mut dyn Sink,
+    progress: &mut dyn FnMut(usize),
+) -> Result<Decoded> {
     let generation = generation(bytes)?;
-    let mut stream = Stream::new(generation, listing, sink);
+    let mut stream = Stream::new(generation, listing, sink, progress);
     match generation {
         Generation::Gfx9 => gfx9::decode(bytes, &mut stream),
         Generation::Gfx11 | Generation::Gfx12 => rdna::decode(bytes, &mut stream),

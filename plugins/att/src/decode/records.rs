@@ -16,7 +16,7 @@ pub struct Pc {
 }
 
 /// The unit that an instruction went to. The numbers are those of AMD's files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Category {
     /// Issued, but the stream ended before it said what it was.
     None = 0,
@@ -34,6 +34,26 @@ pub enum Category {
     Trap = 10,
     Message = 11,
     Bvh = 12,
+}
+
+impl Category {
+    pub fn name(self) -> &'static str {
+        match self {
+            Category::None => "unfinished instruction",
+            Category::Smem => "scalar memory instruction",
+            Category::Salu => "scalar ALU instruction",
+            Category::Vmem => "vector memory instruction",
+            Category::Flat => "flat memory instruction",
+            Category::Lds => "LDS instruction",
+            Category::Valu => "vector ALU instruction",
+            Category::BranchTaken => "branch taken",
+            Category::BranchNotTaken => "branch not taken",
+            Category::Immediate => "wait or no-op",
+            Category::Trap => "trap or context switch",
+            Category::Message => "message or end of program",
+            Category::Bvh => "ray-tracing instruction",
+        }
+    }
 }
 
 /// What a wave is doing. The numbers are those of AMD's files.
@@ -141,6 +161,7 @@ pub struct Occupancy {
 /// The parts of one slot's waves arrive in order; those of different slots interleave.
 #[derive(Debug)]
 pub struct WavePart<'a> {
+    pub generation: Generation,
     pub slot: Slot,
     pub entry: Pc,
     pub begin: i64,
@@ -173,6 +194,4 @@ pub trait Sink {
     fn occupancy(&mut self, _event: Occupancy) {}
     fn counters(&mut self, _sample: CounterSample) {}
     fn realtime(&mut self, _mark: Realtime) {}
-    /// The bytes before `offset` are done with. Called about once in a megabyte.
-    fn progress(&mut self, _offset: usize) {}
 }

@@ -35,6 +35,7 @@ pub struct Stream<'a> {
     /// gfx12 can be set to emit no token for `s_barrier_wait`.
     pub silent_barriers: bool,
     listing: &'a Listing<'a>,
+    progress: &'a mut dyn FnMut(usize),
     residents: foldhash::HashMap<Slot, Resident>,
     kernels: Vec<Pc>,
     kernel_numbers: foldhash::HashMap<Pc, u32>,
@@ -42,7 +43,12 @@ pub struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(generation: Generation, listing: &'a Listing<'a>, sink: &'a mut dyn Sink) -> Self {
+    pub fn new(
+        generation: Generation,
+        listing: &'a Listing<'a>,
+        sink: &'a mut dyn Sink,
+        progress: &'a mut dyn FnMut(usize),
+    ) -> Self {
         Self {
             generation,
             sink,
@@ -51,6 +57,7 @@ impl<'a> Stream<'a> {
             offset: 0,
             silent_barriers: false,
             listing,
+            progress,
             residents: HashMap::default(),
             kernels: Vec::new(),
             kernel_numbers: HashMap::default(),
@@ -60,7 +67,7 @@ impl<'a> Stream<'a> {
 
     /// Reports progress up to `offset`, and returns the offset at which to do so again.
     pub fn progress(&mut self, offset: usize) -> usize {
-        self.sink.progress(offset);
+        (self.progress)(offset);
         offset + PROGRESS_STEP
     }
 
@@ -153,6 +160,7 @@ impl<'a> Stream<'a> {
         let last_seen = || instructions.iter().map(Instruction::end).max().map_or(wave.begin, |end| end + 4);
         let segments = wave.timeline.segments.len().saturating_sub(kept_segments);
         self.sink.wave(&WavePart {
+            generation: self.generation,
             slot: wave.slot,
             entry: self.registers.in_hindsight(wave.entry),
             begin: wave.begin,

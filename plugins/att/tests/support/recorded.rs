@@ -54,7 +54,7 @@ impl Sink for Recorded {
 
 pub fn record(stream: &[u8], listing: &Listing) -> anyhow::Result<(Recorded, Decoded)> {
     let mut recorded = Recorded::default();
-    let decoded = decode(stream, listing, &mut recorded)?;
+    let decoded = decode(stream, listing, &mut recorded, &mut |_| ())?;
     assert!(recorded.open.is_empty(), "a wave had no last part");
     recorded.waves.sort_by_key(|wave| (wave.begin, wave.slot));
     Ok((recorded, decoded))
