@@ -11,7 +11,7 @@ pub struct Keys(IndexMap<String, OptionSpec>);
 
 /// The keys of the host itself, other than `window`.
 pub(super) fn of_the_host() -> [(&'static str, OptionSpec); 7] {
-    let limit = OptionSpec::new(ValueType::Size, "The most that one launcher records; no limit if unset");
+    let limit = OptionSpec::new(ValueType::Size, "The most that one launcher records");
     let keep = OptionSpec::new(ValueType::Choice, "Which events to keep once the limit is reached");
     let choices = vec!["first".into(), "latest".into()];
     [

@@ -3,10 +3,12 @@
 //! Every source yields [`Assignment`]s of a value to a key. They are checked against the [`Keys`] that the
 //! host and the manifests declare, and merged into [`Settings`], from which the plugins are selected.
 
+pub mod describe;
 mod environment;
 mod file;
 pub mod flags;
 mod keys;
+pub mod schema;
 mod selection;
 mod settings;
 mod sources;

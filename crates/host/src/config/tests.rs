@@ -204,3 +204,29 @@ fn the_users_environment_is_kept() {
     ];
     assert_eq!(built, expected.map(|(name, value)| (name.into(), value.into())));
 }
+
+#[test]
+fn the_template_changes_no_default_and_each_of_its_lines_is_valid() {
+    let template = describe::template(&catalog());
+    assert_eq!(load(&[&template], &[]).unwrap().plan, load(&[], &[]).unwrap().plan);
+
+    let is_setting = |line: &&str| line.starts_with('[') || line.split(' ').nth(1) == Some("=");
+    let opened = template.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
+    let config = load(&[&opened.collect::<Vec<_>>().join("\n")], &[]).unwrap();
+    assert_eq!(config.plan.windows.len(), 2);
+    let is_optional = |key: &str| key.ends_with("clude") || key.ends_with("enabled");
+    let mut keys = config.settings.keys.iter().map(|(key, _)| key);
+    assert_eq!(keys.find(|key| config.settings.get(key).is_none() && !is_optional(key)), None);
+}
+
+#[test]
+fn the_effective_settings_give_the_same_plan_as_a_file() {
+    let file = "[[window]]\ndelay = 1.5\nduration = '2ms'\n[[window]]\nrange = 'a*'\n[domains]\ncalls.exclude = ['open']";
+    let config = load(&[file], &["--rate=3", "formats=tsv", "capture.limit=2MiB"]).unwrap();
+    for with_unselected in [false, true] {
+        let lines = describe::effective(&catalog(), &config, with_unselected);
+        let text: String = lines.into_iter().map(|(line, _)| line + "\n").collect();
+        let again = load(&[&text], &[]).unwrap();
+        assert_eq!((&again.plan, &again.formats), (&config.plan, &config.formats), "{text}");
+    }
+}

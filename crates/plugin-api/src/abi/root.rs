@@ -98,3 +98,14 @@ pub struct Root {
     /// Called once, before any function of those tables.
     pub init: extern "C" fn(query: Query, plugin: PluginId) -> RResult<(), RString>,
 }
+
+impl Root {
+    /// The plugin's table `T`, if it has one.
+    ///
+    /// # Safety
+    /// The layout of that table must have been checked.
+    pub unsafe fn table<T: AbiTable>(&self) -> Option<&'static T> {
+        // SAFETY: tables live for ever; the rest is the caller's promise.
+        unsafe { self.tables.iter().find(|table| table.id() == T::ID)?.address().cast::<T>().as_ref() }
+    }
+}

@@ -76,6 +76,7 @@ extern "C" fn has(job: RStr) -> bool {
 
 extern "C" fn run(job: RStr, request: RStr, view: Option<&ViewHandle>) -> RResult<RString, RString> {
     let reply = guard(|| {
+        assert!(job != names::PANIC, "the host asked for a panic");
         let role = find(&job).with_context(|| format!("the plugin cannot {job}"));
         let reply = role.and_then(|role| (role.run)(&job, &request, view.map(View)));
         reply.map(RString::from).map_err(|error| format!("{error:#}").into())

@@ -24,4 +24,6 @@ pub mod names {
     pub const DIAGNOSE: &str = "diagnose";
     /// [`Preflight::self_test`](super::Preflight::self_test).
     pub const SELF_TEST: &str = "self-test";
+    /// Panics, so that `rocprof-rs plugin check` can see the panic contained. Every plugin runs it.
+    pub const PANIC: &str = "panic";
 }
