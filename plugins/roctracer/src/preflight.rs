@@ -1,0 +1,48 @@
+//! Checks before a run, and for `rocprof-rs doctor`.
+
+use crate::kernel_filter::KernelFilter;
+use crate::{Options, devices};
+use rocprof_rs_plugin_api::{Doctor, Launch, Preflight, Result, Severity};
+use std::fs::File;
+
+pub struct Checks;
+
+pub fn open_driver() -> Result<File, String> {
+    File::options().read(true).write(true).open("/dev/kfd").map_err(|error| format!("/dev/kfd: {error}"))
+}
+
+impl Preflight for Checks {
+    fn before_launch(_: &mut Launch) -> Result<()> {
+        KernelFilter::new(&Options::read()?).map(drop)
+    }
+
+    fn diagnose(doctor: &mut Doctor) -> Result<()> {
+        if let Err(error) = open_driver() {
+            doctor.problem(
+                Severity::Warning,
+                format!("no AMD GPU can be used ({error})"),
+                "Load the amdgpu driver and join the group that owns /dev/kfd (render or video). A container \
+                 needs --device /dev/kfd --device /dev/dri. ROCTx ranges and sampling work without a GPU.",
+            );
+            return Ok(());
+        }
+        let nodes = devices::topology();
+        let gpus = nodes.iter().filter(|node| node.get("simd_count").is_some_and(|&simds| simds > 0));
+        match gpus.count() {
+            0 => doctor.problem(
+                Severity::Warning,
+                "the driver lists no GPU",
+                "Check access to /dev/dri/renderD*.",
+            ),
+            count => doctor.works(format!("the driver lists {count} GPU(s)")),
+        }
+        if std::env::var_os("HSA_TOOLS_ROCPROFILER_V1_TOOLS").is_some_and(|value| value != "1") {
+            doctor.problem(
+                Severity::Warning,
+                "HSA_TOOLS_ROCPROFILER_V1_TOOLS hides programs that use rocprofiler-sdk, such as PyTorch",
+                "Unset it.",
+            );
+        }
+        Ok(())
+    }
+}
