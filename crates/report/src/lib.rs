@@ -1,3 +1,15 @@
 //! The view of a capture, and the tables that are made from it.
 
+pub mod analysis;
+mod circumstances;
+pub mod diff;
+mod render;
+mod report;
+mod text;
 pub mod view;
+
+pub use circumstances::{Note, Run, UnfinishedThread};
+pub use diff::{Diff, parse_percent};
+pub use render::Screen;
+pub use report::Report;
+pub use text::printable;

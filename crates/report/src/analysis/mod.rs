@@ -1,0 +1,95 @@
+//! The answers that one scan of the view gives. They go by kinds and keys, never by a function's name.
+
+mod devices;
+mod distribution;
+mod findings;
+mod history;
+mod idle;
+mod layout;
+mod named;
+mod ranks;
+mod recording;
+mod samples;
+mod series;
+mod spans;
+mod sweep;
+mod symptoms;
+mod threads;
+mod tree;
+
+pub use devices::{Device, Usage};
+pub use distribution::Durations;
+pub use findings::{Finding, Problem};
+pub use idle::{Blame, CauseRow, GapRow, Idle, Stage};
+pub use ranks::{Evidence, Figure, Rank, Ranks, SlowRank, Spread};
+pub use samples::{Function, Profile};
+pub use series::{MarkRow, TrackerTable, Values};
+pub use spans::{SpanRow, SpanTable, Subject};
+pub use tree::{Inside, Instance, RangeNode, Repeated};
+
+use crate::view::Facts;
+use anyhow::Result;
+use distribution::Budget;
+use rocprof_rs_plugin_api::view::Source;
+use serde::Serialize;
+
+/// All figures of the selected part of a run. `docs/report.md` describes them.
+#[derive(Clone, Debug, Serialize)]
+pub struct Analysis {
+    /// Where the selected part begins, since the run began.
+    pub begin_ns: u64,
+    pub wall_ns: u64,
+    /// The wall time without pauses.
+    pub recorded_ns: u64,
+    pub events: u64,
+    /// What all threads spent in calls that wait for a device.
+    pub blocked_ns: u64,
+    pub findings: Vec<Finding>,
+    pub devices: Vec<Device>,
+    pub tables: Vec<SpanTable>,
+    pub range_tree: Vec<RangeNode>,
+    pub idle: Idle,
+    pub ranks: Option<Ranks>,
+    pub profile: Profile,
+    pub trackers: Vec<TrackerTable>,
+    pub counters: Vec<Values>,
+    pub marks: Vec<MarkRow>,
+}
+
+impl Analysis {
+    pub fn of(source: &dyn Source, facts: &Facts) -> Result<Self> {
+        let mut sweep = sweep::Sweep::new(source.catalog(), facts);
+        source.scan(&mut |batch| {
+            sweep.add(batch);
+            true
+        })?;
+        Ok(sweep.finish())
+    }
+
+    /// The first table of `subject`.
+    pub fn table(&self, subject: Subject) -> Option<&SpanTable> {
+        self.tables.iter().find(|table| table.subject == subject)
+    }
+}
+
+/// The bounds on what grows with the number of distinct names.
+struct Budgets {
+    names: Budget,
+    quantiles: Budget,
+    ranks: Budget,
+}
+
+impl Default for Budgets {
+    fn default() -> Self {
+        Self { names: Budget(256 << 20), quantiles: Budget(64 << 20), ranks: Budget(64 << 20) }
+    }
+}
+
+pub(crate) fn share(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}
+
+/// A damaged capture may hold any duration, so sums must not overflow.
+pub(crate) fn sum(values: impl IntoIterator<Item = u64>) -> u64 {
+    values.into_iter().fold(0, u64::saturating_add)
+}

@@ -1,0 +1,253 @@
+//! The one pass over the events, which hands each to the analyses that it concerns.
+
+use super::devices::Devices;
+use super::idle::{Blame, Cause, Gaps, Stage};
+use super::layout::{Class, Layout, Place, Role};
+use super::named::{Groups, Named};
+use super::ranks::{RankTimes, Ranks};
+use super::samples::Samples;
+use super::series::{self, Series};
+use super::spans::{self, RowId, Spans};
+use super::symptoms::Symptoms;
+use super::threads::{Activity, Effect, Thread};
+use super::tree::Tree;
+use super::{Analysis, Budgets, findings, recording};
+use crate::view::Facts;
+use foldhash::HashMap;
+use rocprof_rs_plugin_api::view::{Batch, Catalog, Event, NONE};
+use rocprof_rs_plugin_api::{Key, Kind, Shape};
+
+pub struct Sweep<'a> {
+    catalog: &'a Catalog<'a>,
+    facts: &'a Facts,
+    layout: Layout,
+    budgets: Budgets,
+    events: u64,
+    blocked_ns: u64,
+    groups: Groups,
+    spans: Spans,
+    tree: Tree,
+    threads: Vec<Thread>,
+    devices: Devices,
+    gaps: Gaps,
+    ranks: Vec<RankTimes>,
+    symptoms: Symptoms,
+    samples: Samples,
+    trackers: Series,
+    counters: Series,
+    marks: Named<u64>,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(catalog: &'a Catalog<'a>, facts: &'a Facts) -> Self {
+        let layout = Layout::new(catalog);
+        Self {
+            catalog,
+            facts,
+            budgets: Budgets::default(),
+            events: 0,
+            blocked_ns: 0,
+            groups: Groups::default(),
+            spans: Spans::new(&layout),
+            tree: Tree::new(facts.run_begin, &layout.ranks),
+            threads: layout.thread_machines.iter().map(|_| Thread::default()).collect(),
+            devices: Devices::new(&layout),
+            gaps: Gaps::default(),
+            ranks: vec![RankTimes::default(); layout.ranks.len()],
+            symptoms: Symptoms::new(layout.thread_machines.len()),
+            samples: Samples::new(catalog),
+            trackers: Series::default(),
+            counters: Series::default(),
+            marks: Named::default(),
+            layout,
+        }
+    }
+
+    pub fn add(&mut self, batch: &Batch) {
+        self.events += batch.events.len() as u64;
+        self.groups.begin(batch);
+        self.tree.begin(batch);
+        for event in batch.events.iter() {
+            let (place, role) =
+                (self.layout.places[event.track as usize], self.layout.roles[event.operation as usize]);
+            if place.counts_cycles || role.class == Class::Hidden {
+                continue;
+            }
+            match event.shape {
+                Shape::SPAN => self.add_span(batch, event, place, role),
+                Shape::MEASURE => self.trackers.add(event, &mut self.budgets.names),
+                Shape::COUNTER => self.counters.add(event, &mut self.budgets.names),
+                Shape::SAMPLE => self.add_sample(event, place),
+                _ => {
+                    self.groups.refresh(batch, event.group);
+                    let row = self.marks.by_group(event, &mut self.budgets.names);
+                    self.marks.rows[row as usize] += 1;
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn add_span(&mut self, batch: &Batch, span: &Event, place: Place, role: Role) {
+        let table = &mut self.spans.tables[role.table as usize];
+        let row = match role.class {
+            Class::Range => table.by_group(span, &mut self.budgets.names),
+            _ => table.by_name(span, &mut self.budgets.names),
+        };
+        let id = RowId { table: role.table, row };
+        let tally = self.spans.add(id, span, place.rank, &mut self.budgets);
+        if let Some(rank) = self.ranks.get_mut(place.rank as usize) {
+            (rank.begin, rank.end) = (rank.begin.min(span.begin), rank.end.max(span.end));
+        }
+        match role.class {
+            Class::Range => {
+                self.groups.refresh(batch, span.group);
+                self.tree.add_range(span, place.rank, &mut self.budgets.quantiles);
+                self.enter(span, place, None);
+            }
+            Class::Call => self.add_call(span, place, id, role.waits(span)),
+            Class::Kernel => self.add_work(span, place, role.class, None),
+            Class::Copy => {
+                let bytes = span.field(Key::BYTES).and_then(|bytes| bytes.as_u64());
+                if let Some(bytes) = bytes {
+                    tally.traffic.add(bytes, span.duration());
+                }
+                self.add_work(span, place, role.class, bytes);
+            }
+            Class::Other | Class::Hidden => {}
+        }
+    }
+
+    /// The thread at `place` and the cuts of its machine, if there are devices whose gaps it could explain.
+    #[inline]
+    fn blamable(&mut self, place: Place) -> Option<(&mut Thread, &[u64])> {
+        let thread =
+            self.threads.get_mut(place.thread as usize).filter(|_| !self.layout.devices.is_empty())?;
+        Some((thread, &self.devices.cuts[self.layout.thread_machines[place.thread as usize] as usize]))
+    }
+
+    #[inline]
+    fn enter(&mut self, span: &Event, place: Place, call: Option<(RowId, Effect)>) {
+        if !span.is_detached
+            && let Some((thread, cuts)) = self.blamable(place)
+        {
+            thread.enter(span, call, cuts);
+        }
+    }
+
+    #[inline]
+    fn add_call(&mut self, call: &Event, place: Place, id: RowId, waits: bool) {
+        let Some(thread) = self.threads.get_mut(place.thread as usize) else { return };
+        if waits {
+            let ns = thread.block(call);
+            let rank = self.ranks.get_mut(place.rank as usize).map(|rank| &mut rank.blocked_ns);
+            let range = self.tree.inside(call.path).map(|inside| &mut inside.blocked_ns);
+            for blocked_ns in [Some(&mut self.blocked_ns), rank, range].into_iter().flatten() {
+                *blocked_ns = blocked_ns.saturating_add(ns);
+            }
+        }
+        if thread.is_outermost(call) {
+            self.symptoms.add_call(call, place.thread);
+            let effect = match call.kind {
+                _ if waits => Effect::Waits,
+                Kind::LAUNCH | Kind::TRANSFER => Effect::Submits,
+                _ => Effect::Other,
+            };
+            self.enter(call, place, Some((id, effect)));
+        }
+    }
+
+    #[inline]
+    fn add_work(&mut self, work: &Event, place: Place, class: Class, bytes: Option<u64>) {
+        if let Some(inside) = self.tree.inside(work.path) {
+            inside.gpu_ns = inside.gpu_ns.saturating_add(work.duration());
+            *if class == Class::Kernel { &mut inside.kernels } else { &mut inside.copies } += 1;
+        }
+        let Some(site) = self.layout.devices.get(place.device as usize) else { return };
+        let machine = site.machine;
+        let process = self.catalog.tracks[work.track as usize].process;
+        let gap = self.devices.gap_before(place.device, work);
+        let gap =
+            gap.filter(|gap| !recording::resumed_between(&self.facts.edges, process, gap.begin, gap.end));
+        if let Some(gap) = gap {
+            let thread = work.launch.and_then(|launch| self.layout.places.get(launch.track as usize));
+            let mut thread = thread.and_then(|place| self.threads.get_mut(place.thread as usize));
+            if let Some(thread) = &mut thread {
+                thread.advance(work.begin, &self.devices.cuts[machine as usize]);
+            }
+            let makeup = self.gaps.add(gap, work, thread.as_deref());
+            self.symptoms.add_gap(&gap, &makeup, work, bytes);
+            self.devices.count_as_idle(&gap);
+        }
+        self.gaps.add_latency(work, gap.as_ref(), &mut self.budgets.quantiles);
+        self.symptoms.add_work(work, bytes);
+        self.devices.add(place.device, machine, work, bytes);
+        if let Some(share) = self.devices.shares.get_mut(place.share as usize) {
+            share.add(work, bytes);
+        }
+    }
+
+    fn add_sample(&mut self, sample: &Event, place: Place) {
+        if let Some(function) = self.samples.add(sample)
+            && let Some((thread, cuts)) = self.blamable(place)
+        {
+            thread.sample(sample.begin, function, cuts);
+        }
+    }
+
+    pub fn finish(mut self) -> Analysis {
+        let (catalog, layout, groups) = (self.catalog, &self.layout, &self.groups);
+        let (range_tree, gpu_by_group, paths) = self.tree.finish(groups);
+        for (table, _) in
+            self.spans.tables.iter_mut().zip(&layout.tables).filter(|(_, sort)| sort.0 == Class::Range)
+        {
+            for (&gpu_ns, group) in gpu_by_group.iter().zip(0..) {
+                if let Some(row) = table.row_of_group(group) {
+                    table.rows[row as usize].gpu_ns = gpu_ns;
+                }
+            }
+        }
+        let tables = self.spans.finish(catalog, layout, groups);
+        let describe = |cause: Cause, function: Option<u32>| {
+            let (stage, activity) = match cause {
+                Cause::Host(activity) => (Stage::Host, activity),
+                Cause::Queued => (Stage::Queued, Activity::NOTHING),
+                Cause::Unknown => (Stage::Unknown, Activity::NOTHING),
+            };
+            Blame {
+                stage,
+                ranges: paths.names(activity.path, groups),
+                call: activity
+                    .call
+                    .map(|(id, _)| tables[id.table as usize].rows[id.row as usize].name.clone()),
+                function: function.map(|frame| catalog.frames[frame as usize].function.into()),
+            }
+        };
+        let recorded_ns = recording::recorded_ns(catalog, self.facts);
+        let devices = self.devices.finish(catalog, layout, recorded_ns);
+        let indices: HashMap<_, _> = devices.iter().map(|(index, _)| *index).zip(0..).collect();
+        let device_index = |device| indices.get(&device).copied().unwrap_or(NONE);
+        let mut analysis = Analysis {
+            begin_ns: catalog.begin.saturating_sub(self.facts.run_begin),
+            wall_ns: catalog.end.saturating_sub(catalog.begin),
+            recorded_ns,
+            events: self.events,
+            blocked_ns: self.blocked_ns,
+            findings: Vec::new(),
+            idle: self.gaps.finish(self.facts.run_begin, describe, device_index),
+            devices: devices.into_iter().map(|(_, device)| device).collect(),
+            tables: Vec::new(),
+            range_tree,
+            ranks: Ranks::new(layout, &self.ranks, &self.devices.shares, &tables),
+            profile: self.samples.finish(catalog),
+            trackers: self.trackers.into_trackers(catalog),
+            counters: self.counters.into_counters(catalog),
+            marks: series::marks(self.marks, groups),
+        };
+        let describe_wait =
+            |path, call| describe(Cause::Host(Activity { path, call: Some((call, Effect::Waits)) }), None);
+        analysis.findings = findings::find(&analysis, &self.symptoms, describe_wait);
+        analysis.tables = spans::in_order(tables);
+        analysis
+    }
+}

@@ -1,0 +1,129 @@
+//! How the run went, and what its capture lacks.
+
+use crate::render::units::{counted, number_list};
+use crate::view::Facts;
+use rocprof_rs_plugin_api::Severity;
+use rocprof_rs_plugin_api::view::Catalog;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// The run as a whole, whatever was selected.
+#[derive(Clone, Debug, Serialize)]
+pub struct Run {
+    /// That of the lowest rank, with secrets masked.
+    pub command: Vec<String>,
+    pub processes: usize,
+    pub missing_ranks: Vec<u32>,
+    pub dropped_events: u64,
+    pub missing_device_records: u64,
+    pub unfinished_threads: Vec<UnfinishedThread>,
+}
+
+/// Where a thread was when the capture ended.
+#[derive(Clone, Debug, Serialize)]
+pub struct UnfinishedThread {
+    pub rank: Option<u32>,
+    pub pid: u32,
+    pub tid: u64,
+    pub name: String,
+    /// Outermost first.
+    pub open_ranges: Vec<String>,
+    pub last_call: Option<String>,
+    /// Whether that call has not returned.
+    pub in_call: bool,
+}
+
+/// A message for the user.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Note {
+    pub severity: Severity,
+    pub text: String,
+}
+
+impl Run {
+    pub(crate) fn new(catalog: &Catalog, facts: &Facts) -> Self {
+        let unfinished = facts.unfinished.iter().map(|thread| {
+            let track = &catalog.tracks[thread.track as usize];
+            let process = catalog.processes.get(track.process as usize);
+            UnfinishedThread {
+                rank: process.and_then(|process| process.rank.into()),
+                pid: process.map_or(0, |process| process.pid),
+                tid: track.id,
+                name: track.name.into(),
+                open_ranges: thread.ranges.clone(),
+                last_call: thread.last_call.clone(),
+                in_call: thread.is_in_call,
+            }
+        });
+        let of_session =
+            facts.sessions.iter().map(|session| &session.info.command).find(|words| !words.is_empty());
+        let of_process =
+            || Some(catalog.processes.first()?.command.iter().map(|word| word.to_string()).collect());
+        Self {
+            command: of_session.cloned().or_else(of_process).unwrap_or_default(),
+            processes: catalog.processes.len(),
+            missing_ranks: facts.missing_ranks.clone(),
+            dropped_events: facts.dropped,
+            missing_device_records: crate::analysis::sum(facts.missing_work.iter().map(|work| work.records)),
+            unfinished_threads: unfinished.collect(),
+        }
+    }
+}
+
+pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {
+    let mut warnings = facts.damage.clone();
+    if !facts.missing_ranks.is_empty() {
+        let which = number_list("rank", &facts.missing_ranks);
+        warnings.push(format!(
+            "Missing {which}: no capture was left, so the figures cover the other ranks only."
+        ));
+    }
+    if facts.dropped > 0 {
+        warnings.push(dropped(facts));
+    }
+    warnings.extend(facts.missing_work.iter().map(|work| {
+        let (records, launches) = (counted(work.records, "device record"), counted(work.launches, "call"));
+        let call = catalog.operations[work.operation as usize].name;
+        format!("{records} missing, from {launches} of {call}. {}", work.advice).trim_end().to_owned()
+    }));
+    let of_plugins = facts.notes.iter().map(|note| {
+        let how_many =
+            if note.processes > 1 { format!(" ({} processes)", note.processes) } else { String::new() };
+        let plugin = if note.plugin.is_empty() { String::new() } else { format!("{}: ", note.plugin) };
+        Note { severity: note.severity, text: format!("{plugin}{}{how_many}", note.text) }
+    });
+    let warnings = warnings.into_iter().map(|text| Note { severity: Severity::Warning, text });
+    endings(facts).chain(warnings).chain(of_plugins).collect()
+}
+
+fn dropped(facts: &Facts) -> String {
+    let why = match facts.sessions.iter().any(|session| session.info.limit.is_some()) {
+        true => "the capture reached its size limit, or the disk was full",
+        false => "the disk was full, or a quota or file size limit was reached",
+    };
+    format!("{} dropped: {why}.", counted(facts.dropped, "event"))
+}
+
+/// A note for each way, other than success, in which a program ended.
+fn endings(facts: &Facts) -> impl Iterator<Item = Note> {
+    let mut ranks_by_ending = BTreeMap::<_, Vec<u32>>::new();
+    for session in &facts.sessions {
+        let ending = match session.end.as_ref().map(|end| (end.signal, end.exit_code)) {
+            Some((Some(signal), _)) => {
+                let name = signal_hook::low_level::signal_name(signal).map(String::from);
+                (Severity::Warning, format!("was ended by {}", name.unwrap_or(format!("signal {signal}"))))
+            }
+            Some((_, Some(code))) if code != 0 => (Severity::Info, format!("exited with status {code}")),
+            None if session.info.has_launcher => {
+                (Severity::Info, "is still running, or its launcher was killed".into())
+            }
+            _ => continue,
+        };
+        ranks_by_ending.entry(ending).or_default().extend(session.info.rank);
+    }
+    ranks_by_ending.into_iter().map(|((severity, ending), ranks)| {
+        let of_ranks =
+            if ranks.is_empty() { String::new() } else { format!(" of {}", number_list("rank", &ranks)) };
+        Note { severity, text: format!("The program{of_ranks} {ending}.") }
+    })
+}

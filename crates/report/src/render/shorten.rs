@@ -1,0 +1,205 @@
+//! Fits names into a column, so that they stay readable and distinct.
+
+use foldhash::{HashMap, HashSet};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+const DEEPEST_TEMPLATE_SHOWN: usize = 3;
+
+/// `names`, none wider than `width`. Those that differ still do.
+pub fn shorten_all(names: &[&str], width: usize) -> Vec<String> {
+    let mut short: Vec<_> = names.iter().map(|name| shorten(name, width)).collect();
+    let mut alike = HashMap::<String, Vec<usize>>::default();
+    short.iter().enumerate().for_each(|(index, name)| alike.entry(name.clone()).or_default().push(index));
+    for mut members in alike.into_values() {
+        members.sort_by_key(|&member| names[member]);
+        let same_names: Vec<_> = members.chunk_by(|&a, &b| names[a] == names[b]).collect();
+        for (place, same) in same_names.iter().enumerate().filter(|(_, same)| names[same[0]].width() > width)
+        {
+            // In sorted order, the names that share the most with this one are its neighbours.
+            let neighbours = [place.wrapping_sub(1), place + 1].map(|place| same_names.get(place));
+            let name = names[same[0]];
+            let shared = neighbours.into_iter().flatten().map(|other| shared_prefix(name, names[other[0]]));
+            if let Some(shared) = shared.max() {
+                same.iter().for_each(|&member| short[member] = around(name, shared, width));
+            }
+        }
+    }
+    number_what_is_still_alike(names, &mut short, width);
+    short
+}
+
+fn number_what_is_still_alike(names: &[&str], short: &mut [String], width: usize) {
+    let mut taken: HashSet<String> =
+        names.iter().filter(|name| name.width() <= width).map(|&name| name.into()).collect();
+    let (mut chosen, mut numbers) = (HashMap::<&str, String>::default(), HashMap::<String, usize>::default());
+    for (name, short) in names.iter().zip(short).filter(|(name, _)| name.width() > width) {
+        let choose = || {
+            let (number, mut candidate) = (numbers.entry(short.clone()).or_insert(1), short.clone());
+            while !taken.insert(candidate.clone()) {
+                *number += 1;
+                let suffix = format!(" #{number}");
+                candidate = elide(short, width.saturating_sub(suffix.len())) + &suffix;
+            }
+            candidate
+        };
+        *short = chosen.entry(name).or_insert_with(choose).clone();
+    }
+}
+
+/// Leaves out ever more, the least telling first.
+fn shorten(name: &str, width: usize) -> String {
+    if name.width() <= width {
+        return name.into();
+    }
+    let bare = without_signature(name);
+    let unqualified = without_scopes(&bare);
+    let collapsed = (1..=DEEPEST_TEMPLATE_SHOWN).rev().map(|depth| collapse_templates(&unqualified, depth));
+    let mut forms = [bare, unqualified.clone()].into_iter().chain(collapsed);
+    forms.find(|form| form.width() <= width).unwrap_or_else(|| {
+        let form = collapse_templates(&unqualified, 1);
+        match form.ends_with('>') && form.find('<').is_some_and(|open| open + 3 <= width) {
+            true => format!("{}…>", head(&form, width - 2)),
+            false => elide(&form, width),
+        }
+    })
+}
+
+/// A C++ function without its `void` and its parameters. Other text stays as it is.
+fn without_signature(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    let mut depth = 0;
+    let open = name.rfind(|character| {
+        depth += i32::from(character == ')') - i32::from(character == '(');
+        depth == 0
+    });
+    match open.filter(|&open| open > 0 && name.ends_with(')') && !name[..open].ends_with(' ')) {
+        Some(open) => name[..open].trim_start_matches("void ").into(),
+        None => name,
+    }
+}
+
+fn is_in_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+fn without_scopes(name: &str) -> String {
+    let without_scope = |part| match str::strip_suffix(part, "::") {
+        Some(scoped) if scoped.ends_with(is_in_word) => scoped.trim_end_matches(is_in_word),
+        _ => part,
+    };
+    name.split_inclusive("::").map(without_scope).collect()
+}
+
+/// Shows template arguments down to `shown` levels, and `<…>` for those below.
+fn collapse_templates(name: &str, shown: usize) -> String {
+    if name.matches('<').count() != name.matches('>').count() {
+        return name.into();
+    }
+    let (mut result, mut depth) = (String::new(), 0usize);
+    for character in name.chars() {
+        depth = depth.saturating_sub(usize::from(character == '>'));
+        if depth <= shown {
+            result.push(character);
+        }
+        if character == '<' {
+            result.extend((depth == shown).then_some('…'));
+            depth += 1;
+        }
+    }
+    result.replace("> >", ">>")
+}
+
+fn shared_prefix(a: &str, b: &str) -> usize {
+    a.chars().zip(b.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
+}
+
+/// The start of the function's name, and then the word in which `name` first differs from another, at `at`.
+fn around(name: &str, at: usize, width: usize) -> String {
+    let word = name[..at].trim_end_matches(char::is_alphanumeric).len();
+    let from = word.max(at - tail(&name[..at], width / 4).len());
+    let function = without_scopes(&without_signature(name));
+    let start = head(function.split_inclusive('<').next().unwrap_or_default(), width * 3 / 5);
+    let (rest, room) = (without_scopes(&name[from..]), width.saturating_sub(start.width() + 1));
+    match rest.width() <= room {
+        true => format!("{start}…{rest}"),
+        false => elide(&format!("{start}…{}…", head(&rest, room.saturating_sub(1))), width),
+    }
+}
+
+fn bytes_within(characters: impl Iterator<Item = char>, width: usize) -> usize {
+    let mut used = 0;
+    let fitting = characters.take_while(|character| {
+        used += character.width().unwrap_or(0);
+        used <= width
+    });
+    fitting.map(char::len_utf8).sum()
+}
+
+fn head(text: &str, width: usize) -> &str {
+    &text[..bytes_within(text.chars(), width)]
+}
+
+fn tail(text: &str, width: usize) -> &str {
+    &text[text.len() - bytes_within(text.chars().rev(), width)..]
+}
+
+/// `text` without as much of its middle as it takes.
+pub fn elide(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    let end = tail(text, width / 3);
+    format!("{}…{end}", head(text, width.saturating_sub(end.width() + 1)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn elementwise(functor: &str) -> String {
+        format!(
+            "void at::native::vectorized_elementwise_kernel<4, at::native::BinaryFunctor<float, float, \
+             at::native::{functor}<float> >, std::array<char*, 3ul> >(int, std::array<char*, 3ul>)"
+        )
+    }
+
+    #[test]
+    fn the_least_telling_goes_first() {
+        let name = "void model::scale<model::Pair<float, int>, 2>(float*)";
+        let shown = [53, 52, 39, 25, 12].map(|width| shorten(name, width));
+        let expected = [
+            name,
+            "model::scale<model::Pair<float, int>, 2>",
+            "scale<Pair<float, int>, 2>",
+            "scale<Pair<…>, 2>",
+            "scale<Pair…>",
+        ];
+        assert_eq!(shown, expected);
+    }
+
+    #[test]
+    fn names_that_differ_deep_inside_show_where() {
+        let names = [elementwise("MulFunctor"), elementwise("DivFunctor")];
+        let shown = shorten_all(&[&names[0], &names[1]], 40);
+        assert!(
+            shown[0].starts_with("vectorized_elementwise") && shown[0].contains("MulFunctor"),
+            "{shown:?}"
+        );
+        assert!(shown[1].contains("DivFunctor"), "{shown:?}");
+    }
+
+    #[test]
+    fn distinct_names_stay_distinct_and_within_every_width() {
+        let mut names: Vec<_> = ["A", "B", "AB", "日本語"].map(elementwise).into();
+        names.extend(
+            ["k(int)", "k(long)", "k", "k #2", "a::kernel(float*)", "b::kernel(float*)"].map(String::from),
+        );
+        names.extend((0..30).map(|index| format!("{0}{1}{0}{2}{0}", "日".repeat(40), index % 5, index / 5)));
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        for width in 6..200 {
+            let shown = shorten_all(&names, width);
+            assert_eq!(shown.iter().collect::<HashSet<_>>().len(), names.len(), "{shown:?}");
+            assert!(shown.iter().all(|name| name.width() <= width), "{width}: {shown:?}");
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The tables of things by name: spans, functions, trackers, counters, marks, and the exporters' own.
+
+use super::page::{Column, Grid};
+use super::units::{bandwidth, bytes, nanoseconds, percent, quantity, time};
+use super::{Detail, title};
+use crate::analysis::{MarkRow, Profile, SpanRow, SpanTable, TrackerTable, Values, share};
+use rocprof_rs_plugin_api::Table;
+use rocprof_rs_plugin_api::jobs::Align;
+
+pub fn spans(table: &SpanTable, rows: usize, detail: Detail) -> Grid {
+    let is_full = detail == Detail::Full;
+    let mut grid = Grid::new([
+        Column::text(title(&table.title, rows, table.rows.len())),
+        Column::figure("Count"),
+        Column::time("Total"),
+        Column::figure(" Share").dispensable(if is_full { 4 } else { 2 }),
+        Column::time("Mean").dispensable(1),
+        Column::time("Median").dispensable(2),
+        Column::time("p99").dispensable(3),
+        Column::time("Min").dispensable(if is_full { 6 } else { 1 }),
+        Column::time("Max").dispensable(if is_full { 5 } else { 1 }),
+        Column::time("Std dev").dispensable(7),
+        Column::time("GPU").dispensable(if is_full { 8 } else { 1 }),
+        Column::figure("Size").dispensable(if is_full { 2 } else { 3 }),
+        Column::figure("Bandwidth").dispensable(1),
+    ]);
+    let has_gpu_time = table.rows.iter().any(|row| row.gpu_ns > Some(0));
+    let if_full = |cell: String| if is_full { cell } else { String::new() };
+    for SpanRow { name, durations, share, gpu_ns, bytes: size, bytes_per_second, .. } in
+        table.rows.iter().take(rows)
+    {
+        grid.row([
+            name.clone(),
+            durations.count.to_string(),
+            time(durations.total_ns),
+            percent(*share),
+            nanoseconds(durations.mean_ns),
+            if_full(time(durations.median_ns)),
+            if_full(time(durations.p99_ns)),
+            time(durations.min_ns),
+            time(durations.max_ns),
+            if_full(nanoseconds(durations.stddev_ns)),
+            gpu_ns.filter(|_| has_gpu_time).map(time).unwrap_or_default(),
+            size.map(|size| bytes(size as f64)).unwrap_or_default(),
+            bytes_per_second.map(bandwidth).unwrap_or_default(),
+        ]);
+    }
+    grid
+}
+
+pub fn functions(profile: &Profile, rows: usize, by_total: bool) -> Grid {
+    let heading = if by_total { "Functions by total time" } else { "Functions by self time" };
+    let mut functions: Vec<_> =
+        profile.functions.iter().filter(|function| by_total || function.self_ns > 0).collect();
+    if by_total {
+        functions.sort_by_key(|function| std::cmp::Reverse(function.total_ns));
+    }
+    let mut grid = Grid::new([
+        Column::text(title(heading, rows, functions.len())),
+        Column::time("Self"),
+        Column::figure(" Share").dispensable(1),
+        Column::time("Total"),
+        Column::figure(" Share").dispensable(1),
+        Column::text("Module").dispensable(2),
+    ]);
+    for function in functions.into_iter().take(rows) {
+        grid.row([
+            function.name.clone(),
+            time(function.self_ns),
+            percent(share(function.self_ns, profile.total_ns)),
+            time(function.total_ns),
+            percent(share(function.total_ns, profile.total_ns)),
+            function.module.rsplit('/').next().unwrap_or_default().into(),
+        ]);
+    }
+    grid
+}
+
+pub fn tracker(tracker: &TrackerTable, rows: usize) -> Grid {
+    values(&tracker.label, &tracker.rows, rows, true)
+}
+
+pub fn counters(counters: &[Values], rows: usize) -> Grid {
+    values("Counters", counters, rows, false)
+}
+
+fn values(heading: &str, values: &[Values], rows: usize, has_sum: bool) -> Grid {
+    let mut grid = Grid::new([
+        Column::text(title(heading, rows, values.len())),
+        Column::figure("Count"),
+        Column::time("Sum"),
+        Column::time("Mean"),
+        Column::time("Min").dispensable(1),
+        Column::time("Max").dispensable(1),
+        Column::time("Std dev").dispensable(2),
+    ]);
+    for row in values.iter().take(rows) {
+        let [sum, mean, min, max, stddev] =
+            [row.sum, row.mean, row.min, row.max, row.stddev].map(|value| quantity(value, &row.unit));
+        let sum = if has_sum { sum } else { String::new() };
+        grid.row([row.name.clone(), row.count.to_string(), sum, mean, min, max, stddev]);
+    }
+    grid
+}
+
+pub fn marks(marks: &[MarkRow], rows: usize) -> Grid {
+    let mut grid = Grid::new([Column::text(title("Marks", rows, marks.len())), Column::figure("Count")]);
+    marks.iter().take(rows).for_each(|mark| grid.row([mark.name.clone(), mark.count.to_string()]));
+    grid
+}
+
+pub fn of_exporter(table: &Table, rows: usize) -> Grid {
+    let column = |(heading, align): &(String, Align)| match align {
+        Align::Left => Column::text(heading),
+        Align::Right => Column::figure(heading),
+    };
+    let mut grid = Grid::new(table.columns.iter().map(column));
+    table.rows.iter().take(rows).for_each(|row| grid.row(row.iter().cloned()));
+    grid
+}

@@ -1,0 +1,75 @@
+//! A report: the analysis of a capture, with what its plugins and exporters have to say.
+
+use crate::analysis::Analysis;
+use crate::circumstances::{self, Note, Run};
+use crate::render::{self, Screen};
+use crate::view::Facts;
+use anyhow::Result;
+use rocprof_rs_plugin_api::jobs::{ExportReply, OutputFile};
+use rocprof_rs_plugin_api::view::Source;
+use rocprof_rs_plugin_api::{Severity, Table};
+use serde::Serialize;
+use std::io;
+use std::path::Path;
+
+/// The version of the JSON that reports and diffs are written in. New fields do not change it.
+pub(crate) const SCHEMA_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    schema_version: u32,
+    pub run: Run,
+    /// The most severe last, where a terminal leaves them in sight.
+    pub notes: Vec<Note>,
+    #[serde(flatten)]
+    pub analysis: Analysis,
+    pub exporter_tables: Vec<Table>,
+    pub files: Vec<OutputFile>,
+}
+
+impl Report {
+    /// Scans `source` once.
+    pub fn build(source: &dyn Source, facts: &Facts) -> Result<Self> {
+        let mut notes = circumstances::notes(source.catalog(), facts);
+        notes.sort_by_key(|note| note.severity);
+        Ok(Self {
+            schema_version: SCHEMA_VERSION,
+            run: Run::new(source.catalog(), facts),
+            notes,
+            analysis: Analysis::of(source, facts)?,
+            exporter_tables: Vec::new(),
+            files: Vec::new(),
+        })
+    }
+
+    /// Adds a message, unless it is there already.
+    pub fn add_note(&mut self, severity: Severity, text: impl Into<String>) {
+        let note = Note { severity, text: text.into() };
+        if !self.notes.contains(&note) {
+            self.notes.insert(self.notes.partition_point(|other| other.severity <= severity), note);
+        }
+    }
+
+    /// Adds the tables, notes and files of an exporter that wrote to `directory`.
+    pub fn add_export(&mut self, directory: &Path, reply: ExportReply) {
+        self.exporter_tables.extend(reply.tables);
+        reply.notes.into_iter().for_each(|(severity, text)| self.add_note(severity, text));
+        let placed =
+            |file: OutputFile| OutputFile { path: directory.join(&file.path).display().to_string(), ..file };
+        self.files.extend(reply.files.into_iter().map(placed));
+    }
+
+    /// The short form, which fits one screen if it can.
+    pub fn summary(&self, screen: &Screen) -> String {
+        render::summary(self, screen)
+    }
+
+    /// The long form, with at most `rows` rows in each table; 0 means all.
+    pub fn full(&self, screen: &Screen, rows: usize) -> String {
+        render::full(self, screen, rows)
+    }
+
+    pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {
+        crate::text::write_json(out, self)
+    }
+}
