@@ -315,6 +315,12 @@ fn the_wrong_code_is_reported_and_gets_no_cost() {
 }
 
 #[test]
+fn an_instruction_without_a_record_is_passed_over_and_reported() {
+    let outcome = decode(Gfx1100, Trace::new(Gfx1100).kernel(TWIN).start(0).run(0, &[Message]).end(0));
+    assert!(outcome.mnemonics == ["endpgm"] && outcome.problems.contains("departs"), "{}", outcome.problems);
+}
+
+#[test]
 fn without_a_disassembler_the_timing_remains() {
     let trace = Trace::new(Gfx1201).kernel(SCALE).scale_wave(0, 1).clone();
     let mut from_the_future = Gfx1201.code_object().to_vec();

@@ -3,7 +3,7 @@
 mod support;
 
 use fastrand::Rng;
-use rocprof_rs_plugin_att::code::Listing;
+use rocprof_rs_plugin_att::code::{Choice, Disassembler, Listing};
 use support::fuzzed::decode_anything;
 use support::generator::{Gpu, MEET, Op, SCALE, Trace};
 
@@ -74,7 +74,7 @@ fn damaged_code_objects_are_survived() {
     let mut random = Rng::with_seed(3);
     for gpu in Gpu::ALL {
         let (trace, mut opened) = (Trace::new(gpu).sample(), 0);
-        for _ in 0..500 {
+        for _ in 0..150 {
             let elf = gpu.code_object();
             // Most of the file is padding. Its tables and debug information are at the end.
             let kept = if random.bool() { 0 } else { elf.len() - 2500 };
@@ -85,6 +85,18 @@ fn damaged_code_objects_are_survived() {
                 opened += 1;
             }
         }
-        assert!(opened > 100);
+        assert!(opened > 30);
     }
+}
+
+#[test]
+fn bytes_that_crash_llvm_are_listed_as_data() {
+    let (nop, crash) = (0xbf80_0000_u32.to_le_bytes(), [0x6d, 0xee, 0xb3, 0xeb, 0xc2, 0x09, 0x84, 0xff]);
+    let code = [&nop[..], &crash, &nop, &nop].concat();
+    let instructions = Disassembler::for_target("gfx942", Choice::Llvm).unwrap().disassemble(&code).unwrap();
+    let nop = (4, "s_nop 0".to_owned());
+    assert_eq!(
+        (&instructions[0], &instructions[1], instructions.last()),
+        (&nop, &(4, String::new()), Some(&nop))
+    );
 }

@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use libloading::Library;
 
-use super::target;
+use super::{isolated, target};
 use crate::rocm;
 
+/// Every instruction is a whole number of these.
+pub const WORD: usize = 4;
+/// After this many crashes within one function, the rest is taken for data.
+const MOST_CRASHES: u32 = 16;
 /// The newest LLVM whose file name is tried.
 const NEWEST_LLVM: u32 = 30;
 
@@ -39,17 +44,19 @@ enum Engine {
 }
 
 pub struct Disassembler {
-    /// Neither library's context may be used by two threads at once.
-    engine: Mutex<Engine>,
+    engine: Engine,
     /// The name under which the library was opened.
     pub library: String,
 }
 
+type Opened = Result<Arc<Disassembler>, String>;
+
+/// Its lock is held for every call into the libraries, so that none is under way at a `fork`.
+static OPENED: Mutex<BTreeMap<(String, Choice), Opened>> = Mutex::new(BTreeMap::new());
+
 impl Disassembler {
     /// Opens a library for a target, once in the life of the process. The error says what to install.
     pub fn for_target(name: &str, choice: Choice) -> Result<Arc<Self>, String> {
-        type Opened = Result<Arc<Disassembler>, String>;
-        static OPENED: Mutex<BTreeMap<(String, Choice), Opened>> = Mutex::new(BTreeMap::new());
         let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
         opened
             .entry((name.to_owned(), choice))
@@ -77,7 +84,7 @@ impl Disassembler {
             // LLVM does not survive being unloaded, and the engine points into the library.
             let library = Box::leak(Box::new(library));
             let engine = open(library, &CString::new(name).ok()?).ok()?;
-            Some(Self { engine: Mutex::new(engine), library: path })
+            Some(Self { engine, library: path })
         });
         found.ok_or_else(|| {
             let remedy = match (choice, first_llvm) {
@@ -94,25 +101,56 @@ impl Disassembler {
         })
     }
 
-    /// The size and text of the instruction that `code` begins with.
-    pub fn instruction(&self, code: &[u8]) -> Option<(usize, String)> {
-        let (size, text) = match *self.engine.lock().unwrap_or_else(PoisonError::into_inner) {
+    /// The size and text of each instruction of `code`. A word that is no instruction has no text.
+    pub fn disassemble(&self, code: &[u8]) -> io::Result<Vec<(usize, String)>> {
+        let _exclusive = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut instructions, mut rest, mut crashes) = (Vec::new(), code, 0);
+        while rest.len() >= WORD {
+            if crashes < MOST_CRASHES {
+                let output = isolated::output_of(|pipe| self.print(rest, pipe))?;
+                for line in String::from_utf8_lossy(&output).lines() {
+                    let (size, text) = line.split_once(' ').ok_or(io::ErrorKind::InvalidData)?;
+                    let size = size.parse().map_err(io::Error::other)?;
+                    instructions.push((size, text.to_owned()));
+                    rest = &rest[size..];
+                }
+            }
+            if rest.len() >= WORD {
+                instructions.push((WORD, String::new()));
+                (rest, crashes) = (&rest[WORD..], crashes + 1);
+            }
+        }
+        Ok(instructions)
+    }
+
+    /// Writes each line at once, so that a crash loses none.
+    fn print(&self, mut code: &[u8], pipe: &mut impl Write) -> io::Result<()> {
+        while code.len() >= WORD {
+            let (size, text) = self.instruction(code).unwrap_or((WORD, String::new()));
+            pipe.write_all(format!("{size} {}\n", text.replace('\n', " ")).as_bytes())?;
+            code = &code[size..];
+        }
+        Ok(())
+    }
+
+    fn instruction(&self, code: &[u8]) -> Option<(usize, String)> {
+        let (size, text) = match self.engine {
             Engine::Comgr(disassemble, info) => {
                 let (mut call, mut size) = (ComgrCall { code, text: String::new() }, 0);
-                // SAFETY: `info` is live and locked, and its callbacks expect a `ComgrCall`.
+                // SAFETY: `info` is live, and its callbacks expect a `ComgrCall`.
                 let status = unsafe { disassemble(info, 0, (&raw mut call).cast(), &mut size) };
                 (if status == 0 { size as usize } else { 0 }, call.text)
             }
             Engine::Llvm(disassemble, context) => {
                 let mut text = [0; 512];
-                // SAFETY: `context` is live and locked, and both buffers come with their lengths.
+                // SAFETY: `context` is live, and both buffers come with their lengths.
                 let size = unsafe {
                     disassemble(context, code.as_ptr(), code.len() as u64, 0, text.as_mut_ptr(), text.len())
                 };
                 (size, CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy().into_owned())
             }
         };
-        (1..=code.len()).contains(&size).then(|| (size, text.trim().to_owned()))
+        (WORD..=code.len()).contains(&size).then(|| (size, text.trim().to_owned()))
     }
 }
 

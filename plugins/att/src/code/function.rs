@@ -1,10 +1,8 @@
 //! The disassembly of one function.
 
-use super::{Class, Disassembler};
+use super::Class;
+use super::disassembler::WORD;
 use crate::decode::Pc;
-
-/// Every instruction is a whole number of these.
-const WORD: usize = 4;
 
 pub struct Row {
     /// The ELF address.
@@ -35,15 +33,16 @@ pub struct Function {
 }
 
 impl Function {
-    pub(super) fn disassemble(start: Pc, symbol: &str, code: &[u8], disassembler: &Disassembler) -> Self {
+    /// `instructions` are the sizes and texts that the disassembler gave for `code`.
+    pub(super) fn new(start: Pc, symbol: &str, code: &[u8], instructions: Vec<(usize, String)>) -> Self {
         let (mut rows, mut classes) = (Vec::new(), Vec::new());
         let mut offset = 0;
-        while let Some(&word) = code.get(offset..).and_then(|rest| rest.first_chunk::<WORD>()) {
-            let word = u32::from_le_bytes(word);
+        for (size, text) in instructions {
+            let word = code[offset..].first_chunk().map_or(0, |&word| u32::from_le_bytes(word));
             let address = start.address + offset as u64;
-            let (size, class, text) = match disassembler.instruction(&code[offset..]) {
-                Some((size, text)) => (size, Class::of(&text), text),
-                None => (WORD, Class::Undecodable, format!(".long {word:#010x}")),
+            let (class, text) = match text.is_empty() {
+                true => (Class::Undecodable, format!(".long {word:#010x}")),
+                false => (Class::of(&text), text),
             };
             // The low half of a branch counts words from the next instruction.
             let distance = (1 + i64::from(word as i16)) * WORD as i64;

@@ -3,6 +3,7 @@
 mod class;
 mod disassembler;
 mod function;
+mod isolated;
 mod listing;
 mod object;
 mod source;

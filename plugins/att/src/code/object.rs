@@ -20,7 +20,7 @@ struct Region {
     is_kernel: bool,
     addresses: Range<u64>,
     file_offset: usize,
-    function: OnceLock<Arc<Function>>,
+    function: OnceLock<Result<Arc<Function>, String>>,
 }
 
 pub struct CodeObject {
@@ -67,22 +67,28 @@ impl CodeObject {
             ));
             return None;
         };
-        if let Some(function) = region.function.get() {
-            return Some(function.clone());
+        let function =
+            region.function.get_or_init(|| self.read_function(region, choice, problem).map(Arc::new));
+        function.clone().map_err(problem).ok()
+    }
+
+    fn read_function(
+        &self,
+        region: &Region,
+        choice: Choice,
+        problem: &dyn Fn(String),
+    ) -> Result<Function, String> {
+        let Range { start, end } = region.addresses;
+        let code = &self.data[region.file_offset..][..(end - start) as usize];
+        let instructions = Disassembler::for_target(&self.target, choice)?.disassemble(code);
+        let instructions = instructions.map_err(|error| format!("cannot run the disassembler: {error}"))?;
+        let mut function =
+            Function::new(Pc { code_object: self.id, address: start }, &region.symbol, code, instructions);
+        let elf = Elf::parse(&*self.data).map_err(anyhow::Error::from);
+        if let Err(error) = elf.and_then(|elf| source::annotate(&elf, &mut function.rows)) {
+            problem(format!("code object {} has damaged debug information: {error}", self.id));
         }
-        let disassembler = Disassembler::for_target(&self.target, choice).map_err(problem).ok()?;
-        let function = region.function.get_or_init(|| {
-            let Range { start, end } = region.addresses;
-            let code = &self.data[region.file_offset..][..(end - start) as usize];
-            let start = Pc { code_object: self.id, address: start };
-            let mut function = Function::disassemble(start, &region.symbol, code, &disassembler);
-            let elf = Elf::parse(&*self.data).map_err(anyhow::Error::from);
-            if let Err(error) = elf.and_then(|elf| source::annotate(&elf, &mut function.rows)) {
-                problem(format!("code object {} has damaged debug information: {error}", self.id));
-            }
-            Arc::new(function)
-        });
-        Some(function.clone())
+        Ok(function)
     }
 }
 

@@ -48,8 +48,8 @@ impl Health {
         }
         if self.mismatches > 0 {
             problems.push(format!(
-                "the trace departs from the disassembly (places: {}); \
-                 check that the code object is the one that ran",
+                "the trace departs from the disassembly (places: {}): \
+                 the stream is damaged, or the code object is not the one that ran",
                 self.mismatches
             ));
         }

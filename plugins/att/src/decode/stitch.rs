@@ -55,6 +55,8 @@ enum Verdict {
     /// The instruction accounts for this many records.
     Takes(usize),
     Jumps,
+    /// The instruction should have a record, but the record is another's.
+    PassOver,
     /// The records were reordered; look again.
     Retry,
     /// The record belongs to no instruction.
@@ -148,6 +150,11 @@ impl Stitched {
                         None => position = function.target(*row).and_then(|pc| around.listing.position(pc)),
                     }
                 }
+                Verdict::PassOver => {
+                    health.mismatches += u64::from(stitcher.passed_over == 0);
+                    stitcher.passed_over += 1;
+                    *row += 1;
+                }
                 Verdict::Retry => {}
                 Verdict::Foreign => {
                     self.instructions.push(records[done]);
@@ -221,10 +228,7 @@ impl Stitched {
             }
             _ if class == Class::WaitCount || function.rows[row].is_load() => Verdict::Mismatch,
             _ if stitcher.passed_over == MOST_PASSED_OVER => Verdict::Mismatch,
-            _ => {
-                stitcher.passed_over += 1;
-                Verdict::Takes(0)
-            }
+            _ => Verdict::PassOver,
         }
     }
 

@@ -1,16 +1,15 @@
 //! The directory that ROCprof Compute Viewer opens, in rocprofv3's format.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
-use tempfile::SpooledTempFile;
 
-use super::rows::{Rows, spool};
+use super::rows::{Appender, Rows};
 use super::waitcnt::Effect;
 use super::wave_file::WaveFile;
 use super::{Totals, code_file};
@@ -33,7 +32,7 @@ pub struct EngineFiles<'a> {
     open: HashMap<usize, WaveFile>,
     index: WaveIndex,
     /// Packed, because the numbers of kernels are only known at the end.
-    occupancy: BufWriter<SpooledTempFile>,
+    occupancy: Appender,
     /// The starts of waves that predate the trace, which go first.
     early_starts: Vec<[u8; PACKED]>,
     counters: Rows,
@@ -64,10 +63,10 @@ impl<'a> EngineFiles<'a> {
             effects: Vec::new(),
             open: HashMap::new(),
             index: WaveIndex::new(),
-            occupancy: BufWriter::new(spool(directory)),
+            occupancy: Appender::for_later(directory),
             early_starts: Vec::new(),
-            counters: Rows::spooled(directory),
-            realtime: Rows::spooled(directory),
+            counters: Rows::for_later(directory),
+            realtime: Rows::for_later(directory),
             outcome: Ok(()),
         }
     }
@@ -141,7 +140,7 @@ pub fn finish(
     fs::create_dir_all(folder)?;
     let generation = engines[0].1.generation;
     let frequency = engines.iter().find_map(|(_, decoded)| decoded.realtime_frequency);
-    let mut occupancy = BufWriter::new(File::create(folder.join("occupancy.json"))?);
+    let mut occupancy = Appender::to(folder.join("occupancy.json"));
     write!(occupancy, r#"{{"version":"{FORMAT_VERSION}""#)?;
     let mut kernels = BTreeMap::from([(Pc::default(), 0)]);
     let (mut waves, mut realtime) = (BTreeMap::new(), Vec::new());
@@ -154,17 +153,18 @@ pub fn finish(
         };
         let numbers: Vec<_> = decoded.kernels.iter().map(number).collect();
         if !numbers.is_empty() {
-            let rows = Rows::after(format!(r#","{engine}":"#).as_bytes(), &mut occupancy);
-            write_occupancy(rows, early_starts.as_flattened(), files.occupancy.into_inner()?, &numbers)?;
+            write!(occupancy, r#","{engine}":"#)?;
+            let events = early_starts.as_flattened().chain(files.occupancy.into_reader()?);
+            occupancy = write_occupancy(Rows::begin(occupancy), events, &numbers)?;
         }
-        if counters.len() > 0 {
+        if counters.count() > 0 {
             write_arrays(
                 &folder.join(format!("se{engine}_perfcounter.json")),
                 "",
                 vec![("data".to_owned(), counters)],
             )?;
         }
-        realtime.extend((files.realtime.len() > 0).then(|| (format!("SE{engine}"), files.realtime)));
+        realtime.extend((files.realtime.count() > 0).then(|| (format!("SE{engine}"), files.realtime)));
         waves.extend((!index.is_empty()).then_some((engine, index)));
     }
     let names: BTreeMap<_, _> =
@@ -199,25 +199,18 @@ struct Filenames {
     wave_filenames: BTreeMap<u32, WaveIndex>,
 }
 
-fn write_occupancy(
-    mut rows: Rows<impl Write>,
-    first: &[u8],
-    mut rest: SpooledTempFile,
-    kernels: &[i64],
-) -> io::Result<()> {
-    let count = (first.len() + rest.stream_position()? as usize) / PACKED;
-    rest.rewind()?;
-    let (mut events, mut packed) = (BufReader::new(first.chain(rest)), [0; PACKED]);
-    for _ in 0..count {
+fn write_occupancy(mut rows: Rows, events: impl Read, kernels: &[i64]) -> io::Result<Appender> {
+    let (mut events, mut packed) = (BufReader::new(events), [0; PACKED]);
+    while !events.fill_buf()?.is_empty() {
         events.read_exact(&mut packed)?;
         rows.push(unpack(packed, kernels))?;
     }
-    rows.close().map(drop)
+    Ok(rows.end())
 }
 
 /// Writes an object of `arrays`, after the members in `first`.
 fn write_arrays(path: &Path, first: &str, arrays: Vec<(String, Rows)>) -> io::Result<()> {
-    let mut file = BufWriter::new(File::create(path)?);
+    let mut file = Appender::to(path.to_owned());
     write!(file, "{{{first}")?;
     for (index, (key, rows)) in arrays.into_iter().enumerate() {
         write!(file, r#"{}"{key}":"#, if index == 0 { "" } else { "," })?;
@@ -228,7 +221,7 @@ fn write_arrays(path: &Path, first: &str, arrays: Vec<(String, Rows)>) -> io::Re
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let mut file = BufWriter::new(File::create(path)?);
+    let mut file = Appender::to(path.to_owned());
     serde_json::to_writer(&mut file, value)?;
     Ok(file.flush()?)
 }

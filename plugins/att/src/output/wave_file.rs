@@ -1,12 +1,11 @@
 //! One wave's file in the viewer's directory, written as the wave's parts arrive.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
 use serde_json::json;
 
-use super::rows::Rows;
+use super::rows::{Appender, Rows};
 use super::waitcnt::{Dependencies, Effect};
 use crate::decode::{Slot, WavePart};
 
@@ -14,7 +13,7 @@ pub struct WaveFile {
     pub name: String,
     pub number: usize,
     engine: u32,
-    instructions: Rows<File>,
+    instructions: Rows,
     timeline: Rows,
     stitched: usize,
     dependencies: Dependencies,
@@ -24,8 +23,10 @@ impl WaveFile {
     /// `number` counts the waves of the slot, and `scratch` takes what does not fit in memory.
     pub fn create(folder: &Path, scratch: &Path, engine: u32, slot: Slot, number: usize) -> io::Result<Self> {
         let name = format!("se{engine}_sm{}_sl{}_wv{number}.json", slot.simd, slot.slot);
-        let instructions = Rows::after(br#"{"wave":{"instructions":"#, File::create(folder.join(&name))?);
-        let timeline = Rows::spooled(scratch);
+        let mut file = Appender::to(folder.join(&name));
+        file.write_all(br#"{"wave":{"instructions":"#)?;
+        let instructions = Rows::begin(file);
+        let timeline = Rows::for_later(scratch);
         Ok(Self {
             name,
             number,
@@ -63,10 +64,10 @@ impl WaveFile {
         let waits = pairs.chunk_by(|a, b| a.0 == b.0);
         let waits: Vec<_> =
             waits.map(|wait| (wait[0].0, Vec::from_iter(wait.iter().map(|pair| [pair.1, 0])))).collect();
-        let (count, Slot { cu, simd, slot }) = (self.instructions.len(), slot);
+        let (count, Slot { cu, simd, slot }) = (self.instructions.count(), slot);
         let (number, engine, stitched) = (self.number, self.engine, self.stitched);
 
-        let mut file = io::BufWriter::new(self.instructions.close()?);
+        let mut file = self.instructions.end();
         file.write_all(br#","timeline":"#)?;
         self.timeline.copy_to(&mut file)?;
         write!(file, r#","waitcnt":{},"id":{number},"cu":{cu},"simd":{simd},"slot":{slot},"#, json!(waits))?;
