@@ -12,4 +12,4 @@ pub use circumstances::{Note, Run, UnfinishedThread};
 pub use diff::{Diff, parse_percent};
 pub use render::Screen;
 pub use report::Report;
-pub use text::printable;
+pub use text::{base_name, printable};

@@ -1,4 +1,4 @@
-//! Text that comes from the profiled program, made harmless for terminals.
+//! Text that comes from the profiled program: making it harmless for terminals, and taking C++ names apart.
 
 use std::borrow::Cow;
 use std::io;
@@ -22,6 +22,25 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     safe.into()
+}
+
+/// `text` without the brackets that it ends in, and all between them.
+pub(crate) fn without_last_brackets(text: &str) -> Option<&str> {
+    let (open, close) =
+        [('(', ')'), ('<', '>'), ('[', ']')].into_iter().find(|pair| text.ends_with(pair.1))?;
+    let mut depth = 0;
+    let start = text.rfind(|character| {
+        depth += i32::from(character == close) - i32::from(character == open);
+        depth == 0
+    })?;
+    Some(&text[..start])
+}
+
+/// A function's own name: `scale` of `void model::scale<float, 2>(float*)`.
+pub fn base_name(demangled: &str) -> &str {
+    let shorter = std::iter::successors(Some(demangled), |name| without_last_brackets(name.trim_end()));
+    let name = shorter.last().and_then(|name| name.trim_end().rsplit([' ', ':']).next());
+    name.filter(|name| !name.is_empty()).unwrap_or(demangled)
 }
 
 /// JSON allows some of those characters raw. Escaped, they parse the same and are safe to `cat`.
@@ -54,6 +73,19 @@ mod tests {
     #[test]
     fn only_what_a_terminal_acts_on_is_spelled_out() {
         assert_eq!(printable(HOSTILE), r#"a"b,\ é日本\n\t\x1b[2J\x7f\u{9b}\u{202e}z"#);
+    }
+
+    #[test]
+    fn a_base_name_has_no_type_scope_or_arguments() {
+        for (whole, base) in [
+            ("void model::scale<float, 2>(float*)", "scale"),
+            ("Grid<int, float>::fill(a[], int (int)) [clone .kd]", "fill"),
+            ("(anonymous namespace)::shift(float*)", "shift"),
+            ("Cijk_Ailk_MT64x64", "Cijk_Ailk_MT64x64"),
+            ("(odd)", "(odd)"),
+        ] {
+            assert_eq!(base_name(whole), base);
+        }
     }
 
     #[test]

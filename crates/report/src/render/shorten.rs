@@ -1,5 +1,6 @@
 //! Fits names into a column, so that they stay readable and distinct.
 
+use crate::text::without_last_brackets;
 use foldhash::{HashMap, HashSet};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -67,14 +68,9 @@ fn shorten(name: &str, width: usize) -> String {
 /// A C++ function without its `void` and its parameters. Other text stays as it is.
 fn without_signature(name: &str) -> String {
     let name = name.replace("(anonymous namespace)::", "");
-    let mut depth = 0;
-    let open = name.rfind(|character| {
-        depth += i32::from(character == ')') - i32::from(character == '(');
-        depth == 0
-    });
-    match open.filter(|&open| open > 0 && name.ends_with(')') && !name[..open].ends_with(' ')) {
-        Some(open) => name[..open].trim_start_matches("void ").into(),
-        None => name,
+    match without_last_brackets(&name).filter(|_| name.ends_with(')')) {
+        Some(bare) if !bare.is_empty() && !bare.ends_with(' ') => bare.trim_start_matches("void ").into(),
+        _ => name,
     }
 }
 
