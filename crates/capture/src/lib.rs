@@ -1,3 +1,13 @@
 //! The on-disk format of rocprof-rs, which `docs/capture-format.md` describes.
+//!
+//! A thread appends records to a ring of chunks in a mapped file, so a record is in the kernel's hands as
+//! soon as it is stored. The launcher moves full chunks to a plain file; if it falls behind or is gone, the
+//! thread moves them itself. The reader takes chunks from wherever they are.
 
+pub mod clock;
+pub mod control;
+pub mod format;
+mod mapping;
+pub mod read;
 pub mod session;
+pub mod write;

@@ -1,5 +1,7 @@
 //! A session: the folder that one launcher, and the processes under it, record into.
 
+use crate::clock::Machine;
+use crate::control::Control;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,6 +16,7 @@ pub const CAPTURE_DIR: &str = "capture";
 
 const INFO_FILE: &str = "session.json";
 const END_FILE: &str = "end.json";
+const RESOLVED_PREFIX: &str = "resolved-";
 
 /// Which events to keep once a session has reached its size limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,11 +66,16 @@ pub struct SessionEnd {
     /// When the program executed and when it ended, in nanoseconds of `CLOCK_BOOTTIME`.
     pub began: u64,
     pub ended: u64,
+    /// [`Session::finish`] fills these in from the control page, which other users cannot read.
+    pub dropped: u64,
+    pub drop_cause: u64,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     format: u32,
+    #[serde(default)]
+    machine: Machine,
     #[serde(flatten)]
     info: SessionInfo,
 }
@@ -77,6 +85,8 @@ struct Stored {
 pub struct Session {
     pub dir: PathBuf,
     pub info: SessionInfo,
+    /// Where it was made.
+    pub machine: Machine,
 }
 
 impl Session {
@@ -87,8 +97,18 @@ impl Session {
         fs::create_dir_all(&parent)
             .and_then(|()| fs::create_dir(&dir))
             .with_context(|| format!("cannot create {}", dir.display()))?;
-        write_json(&dir.join(INFO_FILE), &Stored { format: FORMAT_VERSION, info: info.clone() })?;
-        Ok(Self { dir, info })
+        let machine = Machine::this();
+        write_json(
+            &dir.join(INFO_FILE),
+            &Stored { format: FORMAT_VERSION, machine: machine.clone(), info: info.clone() },
+        )?;
+        Control::create(&dir, info.limit)?;
+        if info.has_launcher {
+            // Reserves the block that `finish` will need, when the disk may be full.
+            fs::write(partial(&dir.join(END_FILE)), [b' '; 256])
+                .with_context(|| format!("cannot write in {}", dir.display()))?;
+        }
+        Ok(Self { dir, info, machine })
     }
 
     /// The folders of all sessions under the output directory, by name.
@@ -107,12 +127,13 @@ impl Session {
         if stored.format > FORMAT_VERSION {
             bail!(NewerFormat(stored.format));
         }
-        Ok(Self { dir: dir.to_owned(), info: stored.info })
+        Ok(Self { dir: dir.to_owned(), info: stored.info, machine: stored.machine })
     }
 
     /// Records how the program ended.
     pub fn finish(&self, end: &SessionEnd) -> Result<()> {
-        write_json(&self.dir.join(END_FILE), end)
+        let [dropped, drop_cause] = Control::read_losses(&self.dir).unwrap_or_default();
+        write_json(&self.dir.join(END_FILE), &SessionEnd { dropped, drop_cause, ..end.clone() })
     }
 
     /// How the program ended; `None` while it runs, or if its launcher was killed.
@@ -123,6 +144,25 @@ impl Session {
     /// The folder of a plugin's attached files, which may not exist.
     pub fn attachments(&self, plugin: &str) -> PathBuf {
         self.dir.join("files").join(plugin)
+    }
+
+    /// The folder of a plugin's raw records, which exists until they are resolved.
+    pub fn raw(&self, plugin: &str) -> PathBuf {
+        self.dir.join(format!("raw-{plugin}"))
+    }
+
+    /// The folder of the events that a plugin's resolver gave.
+    pub fn resolved(&self, plugin: &str) -> PathBuf {
+        self.dir.join(format!("{RESOLVED_PREFIX}{plugin}"))
+    }
+
+    pub(crate) fn resolved_folders(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
+        let resolved = entries
+            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(RESOLVED_PREFIX.as_bytes()));
+        let mut folders: Vec<_> = resolved.map(|entry| entry.path()).collect();
+        folders.sort();
+        folders
     }
 }
 
@@ -142,10 +182,18 @@ impl std::fmt::Display for NewerFormat {
 
 impl std::error::Error for NewerFormat {}
 
+fn partial(path: &Path) -> PathBuf {
+    path.with_extension("partial")
+}
+
 /// Other machines may look at any moment, so the file appears whole or not at all.
 fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let partial = path.with_extension("partial");
-    File::create(&partial)
+    let partial = partial(path);
+    File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(&partial)
         .and_then(|mut file| file.write_all(&serde_json::to_vec_pretty(value)?))
         .and_then(|()| fs::rename(&partial, path))
         .with_context(|| format!("cannot write {}", path.display()))

@@ -1,0 +1,225 @@
+//! A process's part of a capture: its identity, its definitions, and the numbering of its streams.
+
+use super::files::Folder;
+use super::stream::{Destination, Stream};
+use crate::control::Page;
+use crate::format::*;
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+
+/// How often an edge tries for the lock. Only a signal handler that interrupts its holder uses them all.
+const EDGE_ATTEMPTS: usize = 10_000;
+
+/// Definitions wait in memory until the first event, so a process that records nothing leaves no file.
+pub struct Recorder {
+    destination: Destination,
+    definitions: Mutex<Log>,
+    streams_made: AtomicU32,
+    /// Something has been recorded, so definitions are due on disk.
+    is_open: AtomicBool,
+    /// A thread that could not get the lock asks its holder to write.
+    write_is_owed: AtomicBool,
+}
+
+struct Log {
+    /// Kept after they are written, for the child of a fork.
+    records: Vec<(Reach, &'static [u64])>,
+    written: usize,
+    stream: Option<Stream>,
+}
+
+/// Which later recorders of this process inherit a definition.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Reach {
+    None,
+    ForkedChild,
+    All,
+}
+
+impl Recorder {
+    /// A recorder that writes into `folder`, an absolute path. It lives until the process ends.
+    pub fn new(folder: &Path, control: &'static Page, identity: Identity) -> &'static Self {
+        Self::with_records(Box::leak(Box::new(Folder::new(folder))), control, identity, Vec::new())
+    }
+
+    /// The recorder for the child of a fork, in which all numbers stay valid.
+    pub fn for_child(&self, identity: Identity) -> &'static Self {
+        let Destination { folder, control, .. } = self.destination;
+        Self::with_records(folder, control, identity, self.inherited(Reach::ForkedChild))
+    }
+
+    /// A recorder for another folder, in which this one's names and operations stay valid.
+    pub fn redirected(&self, folder: &Path, control: &'static Page, identity: Identity) -> &'static Self {
+        Self::with_records(
+            Box::leak(Box::new(Folder::new(folder))),
+            control,
+            identity,
+            self.inherited(Reach::All),
+        )
+    }
+
+    fn inherited(&self, least: Reach) -> Vec<(Reach, &'static [u64])> {
+        // Nothing else runs now. A lock that is held all the same belongs to a thread that a fork left behind.
+        let log = self.try_lock();
+        log.iter().flat_map(|log| &log.records).filter(|(reach, _)| *reach >= least).copied().collect()
+    }
+
+    fn with_records(
+        folder: &'static Folder,
+        control: &'static Page,
+        identity: Identity,
+        mut records: Vec<(Reach, &'static [u64])>,
+    ) -> &'static Self {
+        let process = RandomState::new().hash_one((identity.pid, crate::clock::now()));
+        let destination = Destination { folder, control, process, pid: identity.pid };
+        records.insert(0, (Reach::None, Definition::Process(identity).encode().leak()));
+        let stream = Some(Stream::new(destination, DEFINITIONS_STREAM, 2));
+        Box::leak(Box::new(Self {
+            destination,
+            definitions: Mutex::new(Log { records, written: 0, stream }),
+            streams_made: AtomicU32::new(DEFINITIONS_STREAM),
+            is_open: AtomicBool::new(false),
+            write_is_owed: AtomicBool::new(false),
+        }))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Log> {
+        self.definitions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn try_lock(&self) -> Option<MutexGuard<'_, Log>> {
+        match self.definitions.try_lock() {
+            Ok(log) => Some(log),
+            Err(TryLockError::Poisoned(log)) => Some(log.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    /// Adds a definition. It allocates and locks, so it is not for signal handlers.
+    pub fn define(&self, definition: &Definition) {
+        let reach = match definition {
+            Definition::Name { .. } | Definition::Operation { .. } => Reach::All,
+            Definition::Track { .. } | Definition::Label { .. } | Definition::Frame { .. } => {
+                Reach::ForkedChild
+            }
+            _ => Reach::None,
+        };
+        let record = definition.encode().leak();
+        self.lock().records.push((reach, record));
+        if reach == Reach::None || self.is_open.load(SeqCst) {
+            self.open();
+        }
+    }
+
+    /// Records that recording was switched at `time`.
+    pub fn edge(&self, time: u64, is_on: bool, scope: EdgeScope) {
+        self.is_open.store(true, SeqCst);
+        for _ in 0..EDGE_ATTEMPTS {
+            if let Some(mut log) = self.try_lock() {
+                log.write_pending();
+                log.stream.as_mut().map(|stream| write(stream, &Definition::encode_edge(time, is_on, scope)));
+                break;
+            }
+            std::thread::yield_now();
+        }
+        self.open();
+    }
+
+    /// Puts the waiting definitions on disk, or has the thread that holds their lock do so.
+    pub fn open(&self) {
+        self.is_open.store(true, SeqCst);
+        self.write_is_owed.store(true, SeqCst);
+        while self.write_is_owed.load(SeqCst) {
+            let Some(mut log) = self.try_lock() else { return };
+            self.write_is_owed.store(false, SeqCst);
+            log.write_pending();
+        }
+    }
+
+    /// Ends the stream of definitions, and tidies its ring away.
+    pub fn close(&self) {
+        self.lock().stream.take().into_iter().for_each(Stream::close);
+    }
+
+    /// In the child of a fork: lets go of the parent's ring.
+    pub fn abandon(&self) {
+        drop(self.try_lock().and_then(|mut log| log.stream.take()));
+    }
+
+    pub(super) fn new_stream(&self) -> Stream {
+        self.open();
+        Stream::new(self.destination, self.streams_made.fetch_add(1, SeqCst) + 1, RING_SLOTS)
+    }
+
+    /// A stream that stands in until a writer has something to record.
+    pub(super) fn unused_stream(&self) -> Stream {
+        Stream::new(self.destination, DEFINITIONS_STREAM, 0)
+    }
+}
+
+impl Log {
+    fn write_pending(&mut self) {
+        let Some(stream) = &mut self.stream else { return };
+        while self.records.get(self.written).is_some_and(|(_, record)| write(stream, record)) {
+            self.written += 1;
+        }
+    }
+}
+
+fn write(stream: &mut Stream, record: &[u64]) -> bool {
+    append(stream, |room| {
+        room.get_mut(..record.len())?.copy_from_slice(record);
+        Some(record.len())
+    })
+}
+
+fn append(stream: &mut Stream, encode: impl Fn(&mut [u64]) -> Option<usize>) -> bool {
+    stream.cursor().append(|_, room| encode(room))
+        || (stream.next_chunk(0).is_some() && stream.cursor().append(|_, room| encode(room)))
+}
+
+/// Writes one plugin's raw records, apart from events so that they can be deleted.
+pub struct RawWriter(Stream);
+
+/// The private folder of a plugin's raw records.
+pub struct RawFolder(Folder);
+
+impl RawFolder {
+    pub fn new(path: &Path) -> Self {
+        Self(Folder::private(path))
+    }
+}
+
+impl RawWriter {
+    const LONGEST: usize = 120 << 10;
+
+    pub fn new(recorder: &Recorder, folder: &'static RawFolder) -> Self {
+        let destination = Destination { folder: &folder.0, ..recorder.destination };
+        // The launcher does not drain these, so more slots would gain nothing.
+        Self(Stream::new(destination, recorder.streams_made.fetch_add(1, SeqCst) + 1, 1))
+    }
+
+    /// Stores the concatenation of `parts`, and returns whether there was room.
+    pub fn write<'a>(&mut self, parts: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
+        let length: usize = parts.clone().map(<[u8]>::len).sum();
+        let words = length.div_ceil(8);
+        let encode = |room: &mut [u64]| {
+            let room = room.get_mut(..=words)?;
+            room[words] = 0;
+            room[0] = Head::new(tag::RAW, 0, words, length as u32).0;
+            let mut bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut room[1..]);
+            for part in parts.clone() {
+                bytes.split_off_mut(..part.len())?.copy_from_slice(part);
+            }
+            Some(1 + words)
+        };
+        let is_stored = length <= Self::LONGEST && append(&mut self.0, encode);
+        if !is_stored {
+            self.0.count_drop(1);
+        }
+        is_stored
+    }
+}

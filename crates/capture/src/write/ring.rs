@@ -1,0 +1,166 @@
+//! A ring file: a few chunks that one writer fills and the launcher empties.
+//!
+//! Only the writer opens and seals a slot. The launcher copies a sealed chunk, checks that the slot's state is
+//! unchanged, stores the copy, and only then frees the slot, unless the writer has taken it meanwhile. A writer
+//! with no free slot stores the oldest chunk itself. Nobody waits; at worst a chunk is stored twice.
+
+use super::cursor::Cursor;
+use super::files::{FileName, Folder, append};
+use crate::format::*;
+use crate::mapping::Mapping;
+use rustix::fs::{self, FlockOperation, IFlags, OFlags};
+use rustix::io::Result;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
+
+/// Written over every part of a ring before it is used. That reserves the blocks, so that a full disk gives
+/// an error here and not SIGBUS later.
+fn zeros() -> &'static [u8] {
+    // As a mutable static, the zeros take no room in the library's file or in memory.
+    static mut ZEROS: [u8; CHUNK_BYTES] = [0; CHUNK_BYTES];
+    // SAFETY: nothing ever writes to it.
+    unsafe { std::slice::from_raw_parts((&raw const ZEROS).cast(), CHUNK_BYTES) }
+}
+
+/// Either side's view of a ring file.
+pub struct Ring(Mapping);
+
+impl Ring {
+    pub fn map(file: impl rustix::fd::AsFd) -> Result<Self> {
+        Mapping::new(file, RING_BYTES).map(Self)
+    }
+
+    pub fn header(&self) -> &RingHeader {
+        self.0.head()
+    }
+
+    fn slot(&self, slot: usize) -> &AtomicU64 {
+        &self.header().slots[slot]
+    }
+
+    pub fn state(&self, slot: usize) -> SlotState {
+        SlotState(self.slot(slot).load(SeqCst))
+    }
+
+    /// The slots that hold a chunk, oldest first.
+    pub fn filled(&self) -> impl Iterator<Item = (SlotState, usize)> + use<> {
+        let mut slots: [_; RING_SLOTS] = std::array::from_fn(|slot| (self.state(slot), slot));
+        slots.sort_unstable();
+        slots.into_iter().filter(|(state, _)| *state != SlotState::FREE)
+    }
+
+    fn chunk_header(&self, slot: usize) -> ChunkHeader {
+        let mut header: ChunkHeader = bytemuck::Zeroable::zeroed();
+        self.0.copy_to(slot_offset(slot), bytemuck::bytes_of_mut(&mut header));
+        header
+    }
+
+    /// For the launcher: a copy of the chunk that `state` names, unless the writer has taken the slot back.
+    pub fn copy<'a>(
+        &self,
+        slot: usize,
+        state: SlotState,
+        buffer: &'a mut [u8],
+    ) -> Option<(ChunkHeader, &'a [u8])> {
+        let header = Some(self.chunk_header(slot)).filter(ChunkHeader::is_plausible)?;
+        let payload = &mut buffer[..header.words as usize * 8];
+        self.0.copy_to(slot_offset(slot) + HEADER_BYTES, payload);
+        fence(Acquire);
+        (self.state(slot) == state).then_some((header, payload))
+    }
+
+    pub fn free(&self, slot: usize, state: SlotState) {
+        let _ = self.slot(slot).compare_exchange(state.0, SlotState::FREE.0, AcqRel, Relaxed);
+    }
+}
+
+/// The writer's side of a ring.
+pub struct OwnRing {
+    pub cursor: Cursor,
+    ring: Option<Ring>,
+    name: FileName,
+    slots_grown: usize,
+    open_slot: Option<usize>,
+}
+
+impl OwnRing {
+    /// A ring whose file is made when it first grows.
+    pub fn new(name: FileName) -> Self {
+        Self { cursor: Cursor::NONE, ring: None, name, slots_grown: 0, open_slot: None }
+    }
+
+    pub fn slots_grown(&self) -> usize {
+        self.slots_grown
+    }
+
+    fn create(&self, folder: &Folder) -> Result<Ring> {
+        let file = folder.open_file(&self.name, OFlags::CREATE | OFlags::EXCL)?;
+        // On Btrfs, rewriting a block would need a new one. Other file systems refuse the flag.
+        let _ = fs::ioctl_getflags(&file).and_then(|flags| fs::ioctl_setflags(&file, flags | IFlags::NOCOW));
+        let is_locked = fs::flock(&file, FlockOperation::NonBlockingLockExclusive).is_ok();
+        let ring = append(&file, 0, [&zeros()[..RING_HEADER_BYTES], &[]]).and_then(|_| Ring::map(&file));
+        let ring = ring.inspect_err(|_| self.delete(folder))?;
+        ring.header().is_locked.store(is_locked.into(), Relaxed);
+        ring.header().magic.store(RING_MAGIC, Release);
+        Ok(ring)
+    }
+
+    /// Adds a free slot to the file.
+    pub fn grow(&mut self, folder: &Folder) -> Result<()> {
+        let ring = match &self.ring {
+            Some(ring) => ring,
+            None => self.ring.insert(self.create(folder)?),
+        };
+        let offset = slot_offset(self.slots_grown);
+        append(&folder.open_file(&self.name, OFlags::empty())?, offset as u64, [zeros(), &[]])?;
+        // Most threads never fill their first chunk; one that has will fill the next.
+        if self.slots_grown > 0 {
+            ring.0.prefault(offset, CHUNK_BYTES);
+        }
+        self.slots_grown += 1;
+        Ok(())
+    }
+
+    /// Hands the open chunk over, and returns whether there was one.
+    pub fn seal(&mut self) -> bool {
+        self.cursor = Cursor::NONE;
+        let sealed = self.ring.as_ref().zip(self.open_slot.take());
+        sealed.inspect(|&(ring, slot)| ring.slot(slot).store(ring.state(slot).sealed().0, SeqCst)).is_some()
+    }
+
+    /// The lowest free slot, which is the likeliest to be in the cache.
+    pub fn free_slot(&self) -> Option<usize> {
+        let ring = self.ring.as_ref()?;
+        (0..self.slots_grown).find(|&slot| ring.state(slot) == SlotState::FREE)
+    }
+
+    /// Passes the oldest sealed chunk to `store`, and frees its slot. Returns whether there was one.
+    pub fn evacuate(&mut self, store: impl FnOnce(ChunkHeader, &[u8]) -> Result<()>) -> Result<bool> {
+        let Some(ring) = &self.ring else { return Ok(false) };
+        let Some((state, slot)) = ring.filled().find(|(state, _)| state.is_sealed()) else {
+            return Ok(false);
+        };
+        let header = ring.chunk_header(slot);
+        let length = (header.words as usize).min(PAYLOAD_WORDS) * 8;
+        // SAFETY: `at` checks the bounds. Only this writer changes a chunk, and its cursor has left this one.
+        store(header, unsafe {
+            std::slice::from_raw_parts(ring.0.at(slot_offset(slot) + HEADER_BYTES, length), length)
+        })?;
+        ring.free(slot, state);
+        Ok(true)
+    }
+
+    /// Starts a chunk in a free slot.
+    pub fn open(&mut self, slot: usize, header: ChunkHeader) {
+        self.seal();
+        let Some(ring) = self.ring.as_ref().filter(|_| slot < self.slots_grown) else { return };
+        // SAFETY: the file covers the slot, and the cursor is replaced before the slot is sealed or unmapped.
+        self.cursor = unsafe { Cursor::start(ring.0.at(slot_offset(slot), CHUNK_BYTES), header) };
+        ring.slot(slot).store(SlotState::open(header.sequence).0, SeqCst);
+        self.open_slot = Some(slot);
+    }
+
+    pub fn delete(&self, folder: &Folder) {
+        let _ = folder.remove(&self.name);
+    }
+}

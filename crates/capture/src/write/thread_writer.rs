@@ -1,0 +1,296 @@
+//! Encodes one thread's events, and keeps its nesting.
+
+use super::Recorder;
+use super::encode::{hash, put_event, put_with_fields, put_words};
+use super::stream::Stream;
+use crate::clock::{self, Point};
+use crate::format::*;
+use rocprof_rs_plugin_api::abi::Record;
+use rocprof_rs_plugin_api::{Field, Key, Shape};
+
+/// An operation's number, and its domain's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Op {
+    pub id: u16,
+    pub domain: u8,
+}
+
+/// How a call's span begins.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Opening {
+    Call = tag::ENTER,
+    Launch = tag::LAUNCH,
+    HiddenLaunch = tag::HIDDEN_LAUNCH,
+}
+
+/// A domain's open spans on one thread. A span is recorded whole or not at all, as decided at its start.
+#[derive(Clone, Copy, Default)]
+struct Nesting {
+    depth: u32,
+    /// The depth as the reader knows it. No span from this level up is recorded, so their ends cost nothing.
+    recorded_depth: u32,
+}
+
+const RECENT_TEXTS: usize = 512;
+
+/// One thread's writer. When its thread ends, another can adopt it and go on in the same chunk.
+pub struct ThreadWriter {
+    stream: Stream,
+    /// The ticks of the last calibration point.
+    base: u64,
+    launches: u64,
+    nesting: [Nesting; MOST_DOMAINS],
+    /// By hash, one more than the position in this chunk of a `PUSH`.
+    recent_texts: [u16; RECENT_TEXTS],
+    recorder: &'static Recorder,
+    /// Whether the open chunk has said which thread is writing.
+    is_introduced: bool,
+}
+
+impl ThreadWriter {
+    pub fn new(recorder: &'static Recorder) -> Self {
+        Self {
+            stream: recorder.unused_stream(),
+            base: 0,
+            launches: 0,
+            nesting: [Nesting::default(); MOST_DOMAINS],
+            recent_texts: [0; RECENT_TEXTS],
+            recorder,
+            is_introduced: false,
+        }
+    }
+
+    /// Opens a span that is not recorded, and returns its level.
+    #[inline(always)]
+    pub fn skip(&mut self, op: Op) -> u32 {
+        let nesting = &mut self.nesting[usize::from(op.domain)];
+        let level = nesting.depth;
+        nesting.depth = level.wrapping_add(1);
+        level
+    }
+
+    /// Opens a span called `text`, and returns its level.
+    #[inline(always)]
+    pub fn push(&mut self, op: Op, text: &[u8], ticks: u64) -> u32 {
+        if text.len() > MOST_EXTRA {
+            return self.push_long(op, text, ticks);
+        }
+        let recent = hash(text) % RECENT_TEXTS;
+        let (level, _) = self.begin(
+            op,
+            ticks,
+            #[inline(always)]
+            move |recent_texts, committed, room, time| {
+                let (head, room) = room.split_first_mut()?;
+                let earlier = usize::from(recent_texts[recent]).wrapping_sub(1);
+                if text_at(committed, earlier) == Some(text) {
+                    *head = Head::new(tag::PUSH_AGAIN, op.id, earlier, time).0;
+                    return Some(1);
+                }
+                *head = Head::new(tag::PUSH, op.id, text.len(), time).0;
+                let words = put_text(room, text)?;
+                recent_texts[recent] = committed.len() as u16 + 1;
+                Some(1 + words)
+            },
+        );
+        level
+    }
+
+    #[cold]
+    fn push_long(&mut self, op: Op, text: &[u8], ticks: u64) -> u32 {
+        let level = self.nesting[usize::from(op.domain)].depth;
+        self.enter(op, Opening::Call, &[Field::new(Key::NAME, text)], ticks);
+        level
+    }
+
+    /// Opens a call's span. A launch that was recorded gives its origin; everything else gives 0.
+    #[inline(always)]
+    pub fn enter(&mut self, op: Op, opening: Opening, fields: &[Field], ticks: u64) -> OriginId {
+        let (_, is_recorded) = self.begin(op, ticks, with_fields(opening as u8, op, fields));
+        if opening == Opening::Call || !is_recorded {
+            return OriginId(0);
+        }
+        self.launches += 1;
+        OriginId::new(self.stream.number(), self.launches - 1)
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, op: Op, ticks: u64, encode: impl Encode) -> (u32, bool) {
+        let Nesting { depth, recorded_depth } = self.nesting[usize::from(op.domain)];
+        if depth != recorded_depth {
+            self.restate_level(op.domain, ticks);
+        }
+        let is_recorded = self.append(ticks, 1, encode);
+        let nesting = &mut self.nesting[usize::from(op.domain)];
+        nesting.depth = depth.wrapping_add(1);
+        if is_recorded {
+            nesting.recorded_depth = nesting.depth;
+        }
+        (depth, is_recorded)
+    }
+
+    #[cold]
+    fn restate_level(&mut self, domain: u8, ticks: u64) {
+        let nesting = &mut self.nesting[usize::from(domain)];
+        nesting.recorded_depth = nesting.depth;
+        let head = Head::new(tag::LEVEL, domain.into(), 0, nesting.depth);
+        self.append(ticks, 0, move |_, _, room, _| put_words(room, &[head.0]));
+    }
+
+    /// Closes the innermost span of the operation's domain, and returns its level.
+    #[inline(always)]
+    pub fn end(&mut self, op: Op, fields: &[Field]) -> Option<u32> {
+        let nesting = &mut self.nesting[usize::from(op.domain)];
+        let level = nesting.depth.checked_sub(1)?;
+        nesting.depth = level;
+        if level < nesting.recorded_depth {
+            self.append(clock::ticks(), 0, with_fields(tag::END, op, fields));
+            self.nesting[usize::from(op.domain)].recorded_depth = level;
+        }
+        Some(level)
+    }
+
+    /// Records any other event. `ticks` dates one that has no time of its own.
+    #[inline(always)]
+    pub fn event(&mut self, op: Op, record: &Record, ticks: Option<u64>) {
+        let events = u64::from(record.shape != Shape::STOP && !record.hidden);
+        self.append(
+            ticks.unwrap_or(self.base),
+            events,
+            #[inline(always)]
+            move |_, _, room, time| put_event(room, op, record, time),
+        );
+    }
+
+    /// Says that the thread has ended, and readies the writer for another.
+    pub fn end_thread(&mut self) {
+        if self.is_introduced {
+            let [first, second] = thread_name();
+            let record = move |time| [Head::new(tag::THREAD_END, 0, 2, time).0, first, second];
+            self.append(clock::ticks(), 0, move |_, _, room, time| put_words(room, &record(time)));
+        }
+        self.forget_thread();
+    }
+
+    pub fn forget_thread(&mut self) {
+        self.nesting.fill(Nesting::default());
+        self.is_introduced = false;
+        self.stream.cursor().shut();
+    }
+
+    /// Leaves the stream and goes on under another recorder. Open spans keep their levels, unrecorded.
+    /// The child of a fork must not `close`, since the ring is still its parent's.
+    pub fn switch_to(&mut self, recorder: &'static Recorder, close: bool) {
+        let stream = std::mem::replace(&mut self.stream, recorder.unused_stream());
+        if close && stream.number() != DEFINITIONS_STREAM {
+            stream.close();
+        }
+        self.nesting.iter_mut().for_each(|nesting| nesting.recorded_depth = 0);
+        (self.recorder, self.launches, self.is_introduced) = (recorder, 0, false);
+    }
+
+    #[inline(always)]
+    fn append(&mut self, ticks: u64, events: u64, encode: impl Encode) -> bool {
+        let time = ticks.wrapping_sub(self.base);
+        (time < SYNC_TICKS && self.try_append(time as u32, encode))
+            || self.append_slowly(ticks, events, &encode)
+    }
+
+    #[inline(always)]
+    fn try_append(
+        &mut self,
+        time: u32,
+        encode: impl Fn(&mut RecentTexts, &[u64], &mut [u64], u32) -> Option<usize>,
+    ) -> bool {
+        self.stream.cursor().append(
+            #[inline(always)]
+            |committed, room| encode(&mut self.recent_texts, committed, room, time),
+        )
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn append_slowly(
+        &mut self,
+        ticks: u64,
+        events: u64,
+        encode: &dyn Fn(&mut RecentTexts, &[u64], &mut [u64], u32) -> Option<usize>,
+    ) -> bool {
+        // A calibration point that is taken now lies after the event, whose time is then negative.
+        let attempt = |writer: &mut Self| {
+            (writer.is_introduced || writer.introduce())
+                && (ticks.abs_diff(writer.base) < SYNC_TICKS || writer.sync())
+                && writer.try_append(
+                    (ticks.wrapping_sub(writer.base) as i64).clamp(i32::MIN.into(), i32::MAX.into()) as u32,
+                    encode,
+                )
+        };
+        self.stream.cursor().reopen();
+        let is_recorded = attempt(self) || (self.next_chunk() && attempt(self));
+        if !is_recorded {
+            self.stream.count_drop(events);
+        }
+        is_recorded
+    }
+
+    fn next_chunk(&mut self) -> bool {
+        if self.stream.number() == DEFINITIONS_STREAM {
+            self.stream = self.recorder.new_stream();
+        }
+        let Some(point) = self.stream.next_chunk(self.launches) else { return false };
+        // Definitions that a full disk held back get another chance.
+        self.recorder.open();
+        self.base = point.ticks;
+        self.recent_texts.fill(0);
+        self.is_introduced = false;
+        true
+    }
+
+    fn put(&mut self, words: &[u64]) -> bool {
+        self.stream.cursor().append(|_, room| put_words(room, words))
+    }
+
+    fn sync(&mut self) -> bool {
+        let point = Point::now();
+        self.base = point.ticks;
+        self.put(&[Head::new(tag::SYNC, 0, 2, 0).0, point.ticks, point.nanos])
+    }
+
+    /// States the thread and its levels, so that the chunk can be read without those before it.
+    fn introduce(&mut self) -> bool {
+        if self.stream.cursor().split().1.len() < 3 + MOST_DOMAINS {
+            return false;
+        }
+        let [first, second] = thread_name();
+        let thread = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+        self.put(&[Head::new(tag::THREAD, 0, 2, thread).0, first, second]);
+        for domain in 0..MOST_DOMAINS {
+            if let level @ 1.. = self.nesting[domain].recorded_depth {
+                self.put(&[Head::new(tag::LEVEL, domain as u16, 0, level).0]);
+            }
+        }
+        self.is_introduced = true;
+        true
+    }
+}
+
+type RecentTexts = [u16; RECENT_TEXTS];
+
+/// Given the chunk's recent texts, its committed words, its room and the time: stores a record and returns
+/// its length, unless it does not fit.
+trait Encode: Fn(&mut RecentTexts, &[u64], &mut [u64], u32) -> Option<usize> + Copy {}
+impl<F: Fn(&mut RecentTexts, &[u64], &mut [u64], u32) -> Option<usize> + Copy> Encode for F {}
+
+#[inline(always)]
+fn with_fields(tag: u8, op: Op, fields: &[Field]) -> impl Encode {
+    #[inline(always)]
+    move |_: &mut RecentTexts, _: &[u64], room: &mut [u64], time| put_with_fields(room, tag, op, fields, time)
+}
+
+fn thread_name() -> [u64; 2] {
+    let mut name = [0u64; 2];
+    // SAFETY: the kernel stores at most 16 bytes. The call cannot fail, so `errno` is untouched.
+    unsafe { libc::syscall(libc::SYS_prctl, libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name
+}
