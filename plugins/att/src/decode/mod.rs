@@ -88,9 +88,10 @@ const fn bits(word: u64, low: u32, width: u32) -> u64 {
 #[inline(always)]
 fn word_at(bytes: &[u8], offset: usize) -> u64 {
     #[cold]
-    fn padded(tail: &[u8]) -> u64 {
-        tail.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    #[inline(never)]
+    fn padded(bytes: &[u8], offset: usize) -> u64 {
+        bytes.iter().skip(offset).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
     }
-    let rest = bytes.get(offset..).unwrap_or_default();
-    rest.first_chunk().map_or_else(|| padded(rest), |word| u64::from_le_bytes(*word))
+    let word = bytes.get(offset..offset + 8).and_then(<[u8]>::first_chunk);
+    word.map_or_else(|| padded(bytes, offset), |word| u64::from_le_bytes(*word))
 }

@@ -7,6 +7,8 @@ use super::stream::{Stream, TIME_LIMIT};
 use super::wave::Wave;
 use super::{Category, Generation, Pc, Realtime, Slot, bits, word_at};
 
+/// The longest of the tokens that time instructions.
+const COMMON_BITS: u8 = 24;
 /// No cycle of a sound stream has this many tokens.
 const TOKENS_IN_A_CYCLE: usize = 64;
 
@@ -46,7 +48,7 @@ struct Token {
     kind: Kind,
     /// The first 60 bits, at least.
     word: u64,
-    /// Where it begins, in nibbles.
+    /// Where it begins, in bits.
     position: usize,
     time: i64,
 }
@@ -76,44 +78,71 @@ impl Decoder<'_, '_> {
     /// With `LATE_READY` (gfx11), a ready token belongs to the cycle before its own, and so ahead
     /// of the tokens that share its cycle.
     fn run<const LATE_READY: bool>(&mut self) {
-        let (bytes, table) = (self.bytes, &self.layout.tokens);
-        let end = bytes.len() * 2;
-        let (mut position, mut time) = (0, 0);
-        while position < end {
-            let pause = end.min(self.stream.progress(position / 2) * 2);
-            while position < pause {
-                let word = word_at(bytes, position / 2) >> (position % 2 * 4);
-                let spec = table[usize::from(word as u8)];
-                time += (word >> spec.delta_shift & u64::from(spec.delta_mask)) as i64
-                    + i64::from(spec.delta_bias);
-                let token = Token { kind: spec.kind, word, position, time };
-                position += usize::from(spec.nibbles);
-                // The hardware writes whole blocks, so even a sound stream may end within a token.
-                if position > end {
-                    break;
-                }
-                match spec.kind {
-                    Kind::Other => {}
-                    Kind::Timestamp => time = self.timestamp(token),
-                    Kind::WaveStartExtended => {
-                        self.apply_rare(token);
-                        // Some extensions have further bytes, each marked by its lowest bit.
-                        while self.bits_at(position) & 1 == 1 {
-                            position += 2;
-                        }
+        let end = self.bytes.len() * 8;
+        let (mut position, mut time, mut pause) = (0, 0, 0);
+        loop {
+            (position, time) = self.run_common::<LATE_READY>(position, time, pause);
+            let word = self.bits_at(position);
+            let spec = self.layout.tokens[usize::from(word as u8)];
+            time += spec.delta(word);
+            let token = Token { kind: spec.kind, word, position, time };
+            position += usize::from(spec.bits);
+            // The hardware writes whole blocks, so even a sound stream may end within a token.
+            if position > end {
+                return self.apply_same_cycle();
+            }
+            if position >= pause {
+                pause = (self.stream.progress(position / 8) * 8).min(end.saturating_sub(64));
+            }
+            match spec.kind {
+                Kind::Other => {}
+                Kind::Timestamp => time = self.timestamp(token),
+                Kind::WaveStartExtended => {
+                    self.apply_rare(token.kind, token.position, time);
+                    // Some extensions have further bytes, each marked by its lowest bit.
+                    while self.bits_at(position) & 1 == 1 {
+                        position += 8;
                     }
-                    _ if LATE_READY => self.apply_in_order(token),
-                    _ => self.apply(token),
                 }
+                _ if LATE_READY => self.apply_in_order(token),
+                _ => self.apply(token),
             }
         }
-        self.apply_same_cycle();
+    }
+
+    /// The same for the short tokens that make up nearly all of a stream, until another one or `pause`.
+    /// It is kept small so that its state stays in registers.
+    #[inline(never)]
+    fn run_common<const LATE_READY: bool>(
+        &mut self,
+        mut position: usize,
+        mut time: i64,
+        pause: usize,
+    ) -> (usize, i64) {
+        let (bytes, table) = (self.bytes, &self.layout.tokens);
+        let mut prefix = self.bits_at(position) as u8;
+        while position < pause {
+            let spec = &table[usize::from(prefix)];
+            if spec.bits > COMMON_BITS {
+                break;
+            }
+            let word = word_at(bytes, position / 8) >> (position % 8);
+            time += spec.delta(word);
+            // Taking the next prefix from this word spares the chain from token to token a load.
+            prefix = (word >> spec.bits) as u8;
+            if spec.kind != Kind::Other {
+                let token = Token { kind: spec.kind, word, position, time };
+                if LATE_READY { self.apply_in_order(token) } else { self.apply(token) }
+            }
+            position += usize::from(spec.bits);
+        }
+        (position, time)
     }
 
     /// All 64 bits from a position on.
     fn bits_at(&self, position: usize) -> u64 {
-        let half = |position: usize| bits(word_at(self.bytes, position / 2), position as u32 % 2 * 4, 32);
-        half(position) | half(position + 8) << 32
+        let half = |position: usize| bits(word_at(self.bytes, position / 8), position as u32 % 8, 32);
+        half(position) | half(position + 32) << 32
     }
 
     #[inline(always)]
@@ -140,7 +169,7 @@ impl Decoder<'_, '_> {
 
     #[inline(always)]
     fn apply(&mut self, token: Token) {
-        let Token { word, time, .. } = token;
+        let Token { word, time, position, .. } = token;
         match token.kind {
             Kind::Valu => self.with_wave(bits(word, 7, 5), |wave| wave.issue(time, Category::Valu, 1)),
             Kind::Instruction => {
@@ -153,7 +182,7 @@ impl Decoder<'_, '_> {
             Kind::Immediate => self.with_wave(bits(word, 7, 5), |wave| wave.immediate(time)),
             Kind::ImmediateMask => self.each_wave(word, |wave| wave.immediate(time)),
             Kind::ReadyMask => self.each_wave(word, |wave| wave.ready(time)),
-            _ => self.apply_rare(token),
+            kind => self.apply_rare(kind, position, time),
         }
     }
 
@@ -176,9 +205,9 @@ impl Decoder<'_, '_> {
     }
 
     #[inline(never)]
-    fn apply_rare(&mut self, Token { kind, position, time, .. }: Token) {
+    fn apply_rare(&mut self, kind: Kind, position: usize, time: i64) {
         let word = self.bits_at(position);
-        self.stream.offset = position / 2;
+        self.stream.offset = position / 8;
         match kind {
             Kind::WaveStart | Kind::WaveStartExtended => self.wave_start(word, time),
             Kind::WaveEnd => {
@@ -191,7 +220,7 @@ impl Decoder<'_, '_> {
                 self.stream.depart(slot, time);
             }
             Kind::NewPc => {
-                let address = bits(self.bits_at(position + 4), 0, self.layout.new_pc_bits) << 2;
+                let address = bits(self.bits_at(position + 16), 0, self.layout.new_pc_bits) << 2;
                 let pc = self.stream.registers.pc(address);
                 self.with_wave(bits(word, 11, 5), |traced| {
                     if !traced.trapped {
@@ -236,7 +265,7 @@ impl Decoder<'_, '_> {
             return time;
         }
         if time + value as i64 > TIME_LIMIT {
-            self.stream.health.bad_token(position / 2);
+            self.stream.health.bad_token(position / 8);
             return time;
         }
         self.stream.health.losses += u64::from(lost);

@@ -29,10 +29,18 @@ pub enum Kind {
 #[repr(align(8))]
 pub struct Token {
     pub kind: Kind,
-    pub nibbles: u8,
-    pub delta_shift: u8,
-    pub delta_bias: u8,
-    pub delta_mask: u16,
+    pub bits: u8,
+    delta_shift: u8,
+    delta_bias: u8,
+    delta_mask: u16,
+}
+
+impl Token {
+    /// The cycles since the previous token.
+    #[inline(always)]
+    pub fn delta(&self, word: u64) -> i64 {
+        (word >> self.delta_shift & u64::from(self.delta_mask)) as i64 + i64::from(self.delta_bias)
+    }
 }
 
 /// A bit field: its lowest bit and its width.
@@ -44,7 +52,8 @@ type TokenRow = (u8, u32, Kind, u8, Field);
 const TIME_PREFIX: u8 = 0b1000;
 
 const SHARED_TOKENS: &[TokenRow] = &[
-    (0b0000, 4, Kind::Other, 4, (0, 0)), // padding
+    (0b0000, 4, Kind::Other, 4, (0, 0)),     // padding
+    (0b00000000, 8, Kind::Other, 8, (0, 0)), // two nibbles of it in one step
     (TIME_PREFIX, 4, Kind::Other, 8, (4, 4)),
     (0b1110, 4, Kind::Other, 8, (4, 2)), // an ALU instruction completed
     (0b1111, 4, Kind::Other, 8, (4, 2)), // a memory instruction completed
@@ -93,7 +102,7 @@ const fn add_tokens(mut table: [Token; 256], mut rows: &[TokenRow]) -> [Token; 2
         while index < table.len() {
             table[index] = Token {
                 kind: *kind,
-                nibbles: *bits / 4,
+                bits: *bits,
                 delta_shift: *shift as u8,
                 delta_bias: if *prefix == TIME_PREFIX { 4 } else { 0 },
                 delta_mask: (1 << *width) - 1,
@@ -106,7 +115,7 @@ const fn add_tokens(mut table: [Token; 256], mut rows: &[TokenRow]) -> [Token; 2
 }
 
 const fn token_table(rows: &[TokenRow]) -> [Token; 256] {
-    let unknown = Token { kind: Kind::Unknown, nibbles: 1, delta_shift: 0, delta_bias: 0, delta_mask: 0 };
+    let unknown = Token { kind: Kind::Unknown, bits: 4, delta_shift: 0, delta_bias: 0, delta_mask: 0 };
     add_tokens(add_tokens([unknown; 256], SHARED_TOKENS), rows)
 }
 

@@ -12,12 +12,12 @@ pub struct RdnaWave {
 
 impl RdnaWave {
     /// The wave has an instruction to issue, and stalls until it does.
-    #[inline]
+    #[inline(always)]
     pub fn ready(&mut self, time: i64) {
         self.wave.timeline.enter(State::Stalled, time);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn issue(&mut self, time: i64, category: Category, cycles: u16) {
         if self.trapped {
             return;
@@ -30,7 +30,7 @@ impl RdnaWave {
     }
 
     /// The token marks the instruction's end; it began when the previous one was done.
-    #[inline]
+    #[inline(always)]
     pub fn immediate(&mut self, time: i64) {
         if self.trapped {
             return;
@@ -42,7 +42,7 @@ impl RdnaWave {
         timeline.enter(State::Executing, time + 1);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn instruction(&mut self, time: i64, opcode: u8, (category, cycles): (Category, u16)) {
         match (opcode, category) {
             (OPCODE_TRAP, _) => {

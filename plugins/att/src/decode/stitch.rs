@@ -118,21 +118,20 @@ impl Stitched {
         while done < count
             && let Some(Position { function, first_line, row }) = &mut position
         {
-            let Some(&class) = function.classes.get(*row) else {
+            let taken = self.take_obvious(&function.classes, *first_line, row, &records[done..count]);
+            if taken > 0 {
+                (done, stitcher.passed_over) = (done + taken, 0);
+                if done == count {
+                    break;
+                }
+            }
+            if *row == function.classes.len() {
                 position = around.listing.position(function.end());
                 health.mismatches += u64::from(position.is_none());
                 continue;
-            };
+            }
             let line = *first_line + *row as u32;
-            let verdict = if obvious_pair(class, records[done].category) {
-                Verdict::Takes(1)
-            } else if class == Class::Silent {
-                *row += 1;
-                continue;
-            } else {
-                self.judge(stitcher, function, *row, line, &mut records[done..], around)
-            };
-            match verdict {
+            match self.judge(stitcher, function, *row, line, &mut records[done..], around) {
                 Verdict::Takes(0) => *row += 1,
                 Verdict::Takes(taken) => {
                     for record in &records[done..done + taken] {
@@ -175,7 +174,29 @@ impl Stitched {
         done + lost.len()
     }
 
+    /// Stitches records for as long as there is nothing to decide, and returns how many.
     #[inline(never)]
+    fn take_obvious(
+        &mut self,
+        classes: &[Class],
+        first_line: u32,
+        row: &mut usize,
+        records: &[Instruction],
+    ) -> usize {
+        let (mut next, mut taken) = (*row, 0);
+        while let (Some(&class), Some(record)) = (classes.get(next), records.get(taken)) {
+            if obvious_pair(class, record.category) {
+                self.instructions.push(Instruction { line: first_line + next as u32, ..*record });
+                taken += 1;
+            } else if class != Class::Silent {
+                break;
+            }
+            next += 1;
+        }
+        *row = next;
+        taken
+    }
+
     fn judge(
         &mut self,
         stitcher: &mut Stitcher,
