@@ -63,6 +63,8 @@ pub struct SessionInfo {
 pub struct SessionEnd {
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
+    /// The program's pid.
+    pub pid: u32,
     /// When the program executed and when it ended, in nanoseconds of `CLOCK_BOOTTIME`.
     pub began: u64,
     pub ended: u64,

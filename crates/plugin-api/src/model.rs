@@ -145,6 +145,8 @@ vocabulary! {
         BLOCKING = 90 "blocking",
         /// Of a launch: what the user can do if its device records do not arrive.
         ADVICE = 91 "advice",
+        /// Of a device or node in the view: its machine's name.
+        HOST = 100 "host",
     }
 }
 

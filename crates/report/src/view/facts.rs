@@ -27,7 +27,7 @@ pub struct Facts {
     pub edges: Vec<Edge>,
     /// Launches that lack device records, by operation.
     pub missing_work: Vec<MissingWork>,
-    /// The threads that had a span open when the capture ended.
+    /// The threads that had a span open when the capture ended; after a crash, all that had made a call.
     pub unfinished: Vec<UnfinishedThread>,
 }
 
@@ -38,6 +38,12 @@ pub struct SessionFacts {
     pub info: SessionInfo,
     /// How the program ended; `None` while it runs, or if its launcher was killed.
     pub end: Option<SessionEnd>,
+    /// Whether a launcher or a profiled process is still at work.
+    pub is_live: bool,
+    /// Why events were dropped, if any were.
+    pub drop_cause: Option<String>,
+    /// Whether the size limit has discarded earlier events.
+    pub has_evicted: bool,
 }
 
 /// What a plugin told the user.

@@ -1,48 +1,143 @@
 //! The view of a capture, which the report and all exporters read.
+//!
+//! Opening makes one pass over the chunks, to learn when each begins, how the spans end that it leaves open, and
+//! how much work each launch has. A scan then decodes the chunks in order of time and merges them. It holds
+//! only the chunks that overlap the present, and the launches whose work is still to come.
 
+mod counts;
+mod decode;
 mod facts;
+mod filter;
+mod gather;
+mod index;
+mod join;
+mod names;
+mod nesting;
+mod open;
+mod progress;
+mod recording;
+mod scan;
 mod selection;
+mod statistics;
+mod text;
+mod tracks;
+mod vocabulary;
+mod writer;
 
 pub use facts::{Edge, Facts, MissingWork, Note, SessionFacts, UnfinishedThread};
+pub use progress::Progress;
 pub use regex::Regex;
 pub use selection::Selection;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use bumpalo::Bump;
+use index::{ChunkIndex, widen};
+use open::{Opened, Tables};
+use progress::Meter;
+use rocprof_rs_capture::read::{Capture, Chunk};
+use rocprof_rs_plugin_api::Shape;
 use rocprof_rs_plugin_api::view::{Batch, Catalog, Source, StatisticsRow};
+use self_cell::{MutBorrow, self_cell};
+use std::ops::RangeInclusive;
 use std::path::Path;
+use wildmatch::WildMatch;
 
-/// Is told how far the reading has come: the work's label, the bytes done and the bytes in all.
-/// Scans that run at once share one total. `done == total` ends the display.
-pub type Progress = Box<dyn Fn(&str, u64, u64) + Send + Sync>;
+self_cell!(
+    struct OwnedTables {
+        owner: MutBorrow<Bump>,
+        #[covariant]
+        dependent: Tables,
+    }
+);
+
+struct RangeSelection {
+    glob: WildMatch,
+    /// From the first such range until its last work has ended.
+    period: RangeInclusive<u64>,
+}
 
 /// A capture as it was when it was opened.
 pub struct CaptureView {
-    catalog: Catalog<'static>,
-    facts: Facts,
+    capture: Capture,
+    tables: OwnedTables,
+    opened: Opened,
+    range: Option<RangeSelection>,
+    groups_counters: bool,
+    truncates_kernels: bool,
+    meter: Meter,
 }
 
 impl CaptureView {
     /// Indexes the capture in the output directory `output`. Pending resolvers should have run.
-    pub fn open(output: &Path, _selection: &Selection, _progress: Progress) -> Result<Self> {
-        bail!("cannot read {} yet", output.display())
+    pub fn open(output: &Path, selection: &Selection, progress: Progress) -> Result<Self> {
+        let (capture, meter) = (Capture::open(output)?, Meter::new(progress));
+        let mut opened = None;
+        let tables = OwnedTables::try_new(MutBorrow::new(Bump::new()), |arena| {
+            let (tables, rest) = open::open(arena.borrow_mut(), &capture, selection, &meter)?;
+            opened = Some(rest);
+            anyhow::Ok(tables)
+        })?;
+        let opened = opened.context("the capture was not indexed")?;
+        let mut view = Self {
+            capture,
+            tables,
+            opened,
+            range: None,
+            groups_counters: !selection.ungrouped,
+            truncates_kernels: selection.truncate_kernels,
+            meter,
+        };
+        if let Some(glob) = &selection.range {
+            view.select_range(glob)?;
+        }
+        Ok(view)
     }
 
     /// What the capture tells besides its events.
     pub fn facts(&self) -> &Facts {
-        &self.facts
+        &self.opened.facts
+    }
+
+    /// Only a scan can tell how long the selected ranges and their work last.
+    fn select_range(&mut self, glob: &str) -> Result<()> {
+        self.range = Some(RangeSelection { glob: WildMatch::new(glob), period: 0..=0 });
+        let mut times = None;
+        self.scan(&mut |batch| {
+            let timed =
+                batch.events.iter().filter(|event| !matches!(event.shape, Shape::COUNTER | Shape::MEASURE));
+            times = timed.map(|event| (event.begin, event.end)).fold(times, widen);
+            true
+        })?;
+        let (begin, end) =
+            times.with_context(|| format!("nothing that is selected lies in a range called {glob:?}"))?;
+        self.range.iter_mut().for_each(|range| range.period = begin..=end);
+        self.tables.with_dependent_mut(|_, tables| (tables.catalog.begin, tables.catalog.end) = (begin, end));
+        Ok(())
+    }
+
+    fn stored(&self, index: &ChunkIndex) -> &Chunk {
+        &self.capture.processes[self.opened.writers[index.writer].source].streams[index.stream].chunks
+            [index.chunk]
+    }
+
+    fn has_launch(&self, (writer, origin): join::LaunchKey) -> bool {
+        let launches = &self.opened.launches[writer];
+        launches[..launches.partition_point(|origins| origins.start <= origin)]
+            .last()
+            .is_some_and(|origins| origins.contains(&origin))
     }
 }
 
 impl Source for CaptureView {
     fn catalog(&self) -> &Catalog<'_> {
-        &self.catalog
+        &self.tables.borrow_dependent().catalog
     }
 
-    fn scan(&self, _visit: &mut dyn FnMut(&Batch) -> bool) -> Result<()> {
-        Ok(())
+    fn scan(&self, visit: &mut dyn FnMut(&Batch) -> bool) -> Result<()> {
+        scan::Scan::new(self).run(visit)
     }
 
     fn statistics(&self) -> Result<Vec<StatisticsRow>> {
-        Ok(Vec::new())
+        statistics::statistics(self)
     }
 }

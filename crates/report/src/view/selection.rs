@@ -19,4 +19,12 @@ pub struct Selection {
     pub regex: Option<Regex>,
     /// Gives names that differ only in a counter a group each, instead of one for all.
     pub ungrouped: bool,
+    /// Calls a kernel by its function's own name, without scope, template arguments or parameters.
+    pub truncate_kernels: bool,
+}
+
+impl Selection {
+    pub(super) fn has_rank(&self, rank: Option<u32>) -> bool {
+        self.ranks.is_empty() || rank.is_some_and(|rank| self.ranks.contains(&rank))
+    }
 }

@@ -1,0 +1,422 @@
+//! Turns one chunk into items, with the spans paired that begin and end in it. Indexing and scanning both start here.
+
+use super::text::escape;
+use super::writer::Writer;
+use foldhash::HashMap;
+use rocprof_rs_capture::format::{FieldBuf, Fields, MOST_DOMAINS};
+use rocprof_rs_capture::read::{BeginKind, Capture, Chunk, Loader, Record, StoredEvent};
+use rocprof_rs_plugin_api::view::NONE;
+use rocprof_rs_plugin_api::{Key, Shape, Stack, Track, Value};
+use std::borrow::Cow;
+use std::ops::Range;
+
+pub mod flag {
+    /// `name` is an index into the chunk's texts.
+    pub const TEXT: u8 = 1;
+    pub const HIDDEN: u8 = 2;
+    pub const UNFINISHED: u8 = 4;
+    pub const DETACHED: u8 = 8;
+    /// A detached span that its own thread stopped, and that may therefore be said to contain what it did.
+    pub const STOPPED_AT_HOME: u8 = 16;
+    /// The detail's origin is its own.
+    pub const LAUNCH: u8 = 32;
+    /// The detail's origin is that of its launch.
+    pub const WORK: u8 = 64;
+}
+
+/// An event in the making. Whole chunks of these are held at once, so what most lack is in a [`Detail`].
+#[derive(Clone, Copy)]
+pub struct Item {
+    pub begin: u64,
+    pub end: u64,
+    pub track: u32,
+    /// One of the catalog's words or the chunk's texts; [`NONE`] for the operation's name.
+    pub name: u32,
+    pub detail: u32,
+    /// As the writer numbers it.
+    pub operation: u16,
+    pub shape: Shape,
+    pub flags: u8,
+}
+
+impl Item {
+    #[inline(always)]
+    pub fn is(&self, flags: u8) -> bool {
+        self.flags & flags != 0
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Detail {
+    pub origin: u64,
+    pub value: f64,
+    pub stack: Stack,
+    /// The words of the fields given at the beginning, and at the end.
+    pub fields: [Range<u32>; 2],
+}
+
+pub struct Text {
+    /// Within the chunk's bytes.
+    pub bytes: Range<u32>,
+    pub operation: u16,
+    id: u16,
+}
+
+/// How a span ends.
+#[derive(Clone, Default)]
+pub struct Ending {
+    pub time: u64,
+    pub flags: u8,
+    pub fields: FieldBuf,
+}
+
+#[derive(Default)]
+pub struct Decoded {
+    pub words: Vec<u64>,
+    /// In the order written.
+    pub items: Vec<Item>,
+    pub details: Vec<Detail>,
+    pub texts: Vec<Text>,
+}
+
+/// What a chunk leaves for others to complete, or completes of theirs.
+pub enum Loose {
+    Thread {
+        tid: u32,
+        name: Box<[u8]>,
+    },
+    ThreadEnd {
+        time: u64,
+        name: Box<[u8]>,
+    },
+    /// The thread has written on its own track since it was introduced.
+    OwnEvents,
+    End {
+        domain: u8,
+        level: u32,
+        ending: Ending,
+    },
+    Open {
+        domain: u8,
+        level: u32,
+        item: u32,
+    },
+    Start {
+        id: u64,
+        operation: u16,
+        tid: u32,
+        item: u32,
+    },
+    Stop {
+        id: u64,
+        operation: u16,
+        tid: u32,
+        ending: Ending,
+    },
+}
+
+pub struct Decoder {
+    loader: Loader,
+    /// By domain: the level and the item of each open span.
+    stacks: Box<[Vec<(u32, u32)>; MOST_DOMAINS]>,
+    /// By domain and id: the item and the thread.
+    starts: HashMap<(u32, u64), (u32, u32)>,
+    /// By a text's id, its index among the chunk's texts if the entry there agrees. So it needs no clearing.
+    text_slots: Vec<u16>,
+    /// In the order written, except that `Open` and `Start` come last.
+    pub loose: Vec<Loose>,
+}
+
+/// The thread that is writing.
+#[derive(Clone, Copy)]
+struct Thread {
+    tid: u32,
+    track: u32,
+    has_own_events: bool,
+}
+
+impl Default for Decoder {
+    fn default() -> Self {
+        Self {
+            loader: Loader::default(),
+            stacks: Box::new([const { Vec::new() }; MOST_DOMAINS]),
+            starts: HashMap::default(),
+            text_slots: vec![0; 1 << 16],
+            loose: Vec::new(),
+        }
+    }
+}
+
+impl Decoder {
+    /// The edges of the writer's spans are made to come after `clock`, and after each other; the last is returned.
+    pub fn decode(
+        &mut self,
+        capture: &Capture,
+        writer: &Writer,
+        chunk: &Chunk,
+        mut clock: u64,
+        out: &mut Decoded,
+    ) -> Result<u64, String> {
+        self.loose.clear();
+        out.items.clear();
+        out.details.clear();
+        out.texts.clear();
+        self.loader.load(chunk, &mut out.words)?;
+        let words = std::mem::take(&mut out.words);
+        let mut thread = Thread { tid: 0, track: NONE, has_own_events: false };
+        for record in capture.records(&capture.processes[writer.source], chunk, &words) {
+            match record {
+                Record::Begin { time, operation, domain, level, kind, fields } => {
+                    clock = time.max(clock.saturating_add(1));
+                    thread.has_own_events = true;
+                    let (name, flags, origin) = match kind {
+                        BeginKind::Push { text, text_id } => {
+                            (self.text(out, byte_range(&words, text), text_id, operation), flag::TEXT, 0)
+                        }
+                        BeginKind::Call => (NONE, 0, 0),
+                        BeginKind::Launch { origin, is_hidden } => {
+                            let launch = if origin.0 == 0 { 0 } else { flag::LAUNCH };
+                            (NONE, launch | if is_hidden { flag::HIDDEN } else { 0 }, origin.0)
+                        }
+                    };
+                    let detail = if origin == 0 && fields.is_empty() {
+                        NONE
+                    } else {
+                        out.add_detail(Detail {
+                            origin,
+                            fields: [word_range(&words, fields), 0..0],
+                            ..Detail::default()
+                        })
+                    };
+                    let stack = &mut self.stacks[usize::from(domain)];
+                    abandon_from(level, stack, out, clock);
+                    stack.push((level, out.items.len() as u32));
+                    let (track, shape) = (thread.track, Shape::SPAN);
+                    out.items.push(Item {
+                        begin: clock,
+                        end: clock,
+                        track,
+                        name,
+                        detail,
+                        operation,
+                        shape,
+                        flags,
+                    });
+                }
+                Record::End { time, domain, level, fields } => {
+                    clock = time.max(clock.saturating_add(1));
+                    let stack = &mut self.stacks[usize::from(domain)];
+                    abandon_from(level + 1, stack, out, clock);
+                    match stack.last() {
+                        Some(&(open, item)) if open == level => {
+                            stack.pop();
+                            out.end(item, clock, 0, word_range(&words, fields));
+                        }
+                        Some(_) => {}
+                        None => {
+                            let ending = Ending { time: clock, flags: 0, fields: fields.to_buf() };
+                            self.loose.push(Loose::End { domain, level, ending });
+                        }
+                    }
+                }
+                Record::Event(event) => self.event(writer, &words, &event, &mut thread, out),
+                Record::Thread { tid, name } => {
+                    self.leave_thread(&mut thread, out, clock);
+                    thread.tid = tid;
+                    thread.track = writer.threads.get(&tid).copied().unwrap_or(NONE);
+                    self.loose.push(Loose::Thread { tid, name: name.into() });
+                }
+                Record::ThreadEnd { time, name } => {
+                    clock = time.max(clock.saturating_add(1));
+                    self.leave_thread(&mut thread, out, clock);
+                    self.loose.push(Loose::ThreadEnd { time: clock, name: name.into() });
+                }
+            }
+        }
+        out.words = words;
+        self.loose.extend(thread.has_own_events.then_some(Loose::OwnEvents));
+        for (domain, stack) in (0..=u8::MAX).zip(self.stacks.iter_mut()) {
+            self.loose.extend(stack.drain(..).map(|(level, item)| Loose::Open { domain, level, item }));
+        }
+        self.loose.extend(self.starts.drain().map(|((_, id), (item, tid))| Loose::Start {
+            id,
+            operation: out.items[item as usize].operation,
+            tid,
+            item,
+        }));
+        Ok(clock)
+    }
+
+    fn leave_thread(&mut self, thread: &mut Thread, out: &mut Decoded, time: u64) {
+        self.stacks.iter_mut().for_each(|stack| abandon_from(0, stack, out, time));
+        self.loose.extend(std::mem::take(&mut thread.has_own_events).then_some(Loose::OwnEvents));
+    }
+
+    #[inline(always)]
+    fn text(&mut self, out: &mut Decoded, bytes: Range<u32>, id: u16, operation: u16) -> u32 {
+        let slot = &mut self.text_slots[usize::from(id)];
+        if !out.texts.get(usize::from(*slot)).is_some_and(|text| text.id == id && text.operation == operation)
+        {
+            *slot = out.texts.len() as u16;
+            out.texts.push(Text { bytes, operation, id });
+        }
+        (*slot).into()
+    }
+
+    #[inline]
+    fn event(
+        &mut self,
+        writer: &Writer,
+        words: &[u64],
+        event: &StoredEvent,
+        thread: &mut Thread,
+        out: &mut Decoded,
+    ) {
+        let &StoredEvent { operation, mut shape, begin, id, value, .. } = event;
+        let fields = word_range(words, event.fields);
+        let mut flags = if event.is_hidden { flag::HIDDEN } else { 0 };
+        let span = || (writer.operation(operation).domain, id);
+        match shape {
+            Shape::STOP => {
+                match self.starts.remove(&span()) {
+                    Some((item, tid)) => out.end(item, begin, stopping(tid, thread.tid), fields),
+                    None => {
+                        let ending = Ending { time: begin, flags: 0, fields: event.fields.to_buf() };
+                        self.loose.push(Loose::Stop { id, operation, tid: thread.tid, ending });
+                    }
+                }
+                return;
+            }
+            Shape::START => {
+                if let Some((item, _)) = self.starts.insert(span(), (out.items.len() as u32, thread.tid)) {
+                    out.end(item, begin, flag::UNFINISHED, 0..0);
+                }
+                (shape, flags) = (Shape::SPAN, flags | flag::DETACHED);
+            }
+            Shape::SPAN | Shape::INSTANT | Shape::COUNTER | Shape::SAMPLE | Shape::MEASURE if id != 0 => {
+                flags |= flag::WORK
+            }
+            Shape::SPAN | Shape::INSTANT | Shape::COUNTER | Shape::SAMPLE | Shape::MEASURE => {}
+            _ => return,
+        }
+        let defined = if event.track == Track::CURRENT { None } else { writer.track_at(event.track, begin) };
+        thread.has_own_events |= defined.is_none();
+        if defined == Some(NONE) {
+            flags |= flag::HIDDEN;
+        }
+        let name = match event.text {
+            Some(text) => {
+                flags |= flag::TEXT;
+                out.texts.push(Text { bytes: byte_range(words, text), operation, id: u16::MAX });
+                out.texts.len() as u32 - 1
+            }
+            None => writer.word(event.name.0).unwrap_or(NONE),
+        };
+        let is_plain =
+            flags & flag::WORK == 0 && fields.is_empty() && matches!(shape, Shape::SPAN | Shape::INSTANT);
+        let detail = if is_plain {
+            NONE
+        } else {
+            let stack = if shape == Shape::SAMPLE { writer.stack(event.stack) } else { Stack::ROOT };
+            out.add_detail(Detail { origin: id, value, stack, fields: [fields, 0..0] })
+        };
+        let end = if shape == Shape::SPAN { event.end } else { begin };
+        out.items.push(Item {
+            begin,
+            end,
+            track: defined.unwrap_or(thread.track),
+            name,
+            detail,
+            operation,
+            shape,
+            flags,
+        });
+    }
+}
+
+/// The flags of a span that one thread started and one stopped.
+pub fn stopping(starter: u32, stopper: u32) -> u8 {
+    if starter == stopper { flag::STOPPED_AT_HOME } else { 0 }
+}
+
+/// Gives up the open spans from `level` upwards, whose ends were never recorded.
+#[inline(always)]
+fn abandon_from(level: u32, stack: &mut Vec<(u32, u32)>, out: &mut Decoded, time: u64) {
+    while let Some((_, item)) = stack.pop_if(|(open, _)| *open >= level) {
+        out.end(item, time, flag::UNFINISHED, 0..0);
+    }
+}
+
+/// Where `part` lies within `words`.
+#[inline(always)]
+fn byte_range<T>(words: &[u64], part: &[T]) -> Range<u32> {
+    let start = if part.is_empty() { 0 } else { part.as_ptr().addr() - words.as_ptr().addr() };
+    start as u32..(start + size_of_val(part)) as u32
+}
+
+#[inline(always)]
+fn word_range(words: &[u64], fields: Fields) -> Range<u32> {
+    let bytes = byte_range(words, fields.0);
+    bytes.start / 8..bytes.end / 8
+}
+
+impl Decoded {
+    #[inline(always)]
+    fn add_detail(&mut self, detail: Detail) -> u32 {
+        self.details.push(detail);
+        self.details.len() as u32 - 1
+    }
+
+    #[inline(always)]
+    fn end(&mut self, index: u32, time: u64, flags: u8, fields: Range<u32>) {
+        let Some(item) = self.items.get_mut(index as usize) else { return };
+        item.end = time.max(item.begin);
+        item.flags |= flags;
+        if !fields.is_empty() {
+            if item.detail == NONE {
+                item.detail = self.details.len() as u32;
+                self.details.push(Detail::default());
+            }
+            self.details[item.detail as usize].fields[1] = fields;
+        }
+    }
+
+    /// Ends a span with what a later chunk holds.
+    pub fn end_with(&mut self, item: u32, ending: &Ending) {
+        let start = self.words.len() as u32;
+        self.words.extend(&ending.fields.0);
+        self.end(item, ending.time, ending.flags, start..self.words.len() as u32);
+    }
+
+    #[inline(always)]
+    pub fn detail(&self, item: &Item) -> Option<&Detail> {
+        self.details.get(item.detail as usize)
+    }
+
+    #[inline(always)]
+    pub fn field_words(&self, detail: &Detail) -> [&[u64]; 2] {
+        detail.fields.each_ref().map(|range| &self.words[range.start as usize..range.end as usize])
+    }
+
+    /// The value of the item's last field with `key`, one of the constants.
+    #[inline]
+    pub fn field(&self, item: &Item, key: Key) -> Option<Value<'_>> {
+        let [first, last] = self.field_words(self.detail(item)?);
+        Fields(last).get(key).or_else(|| Fields(first).get(key))
+    }
+
+    #[inline]
+    pub fn bytes(&self, text: &Text) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[text.bytes.start as usize..text.bytes.end as usize]
+    }
+
+    /// The text that names the item, or else the number of its word. Scans have a faster way.
+    pub fn name(&self, writer: &Writer, item: &Item) -> Result<Cow<'_, str>, u32> {
+        match self.field(item, Key::NAME) {
+            Some(Value::Bytes(bytes)) => Ok(escape(bytes.as_slice())),
+            _ if item.is(flag::TEXT) => Ok(escape(self.bytes(&self.texts[item.name as usize]))),
+            _ if item.name == NONE => Err(writer.operation(item.operation).name),
+            _ => Err(item.name),
+        }
+    }
+}

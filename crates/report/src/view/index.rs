@@ -1,0 +1,362 @@
+//! The first pass over a capture. It finds what a scan cannot know when it comes to a chunk: when the chunk's
+//! events begin, how its open spans end, and how much work its launches have.
+
+use super::counts::Counts;
+use super::decode::{Decoded, Decoder, Ending, Item, Loose, flag, stopping};
+use super::filter::Filter;
+use super::progress::Meter;
+use super::writer::Writer;
+use foldhash::HashMap;
+use rocprof_rs_capture::read::{Capture, Stream};
+use rocprof_rs_plugin_api::view::TrackInfo;
+use rocprof_rs_plugin_api::{Key, Kind, Shape};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+pub struct ChunkIndex {
+    pub writer: usize,
+    /// Indices into the writer's streams, and into that stream's chunks.
+    pub stream: usize,
+    pub chunk: usize,
+    /// What to decode it with.
+    pub clock: u64,
+    /// From the first beginning to the last end.
+    pub times: Range<u64>,
+    pub origins: Range<u64>,
+    /// By item: the ends that are not in the chunk.
+    pub endings: Vec<(u32, Ending)>,
+    /// The operations of its launches, and the records that they expect; `launches` has an index into this for each.
+    pub expectations: Vec<(u16, u32)>,
+    pub launches: Vec<u16>,
+}
+
+impl ChunkIndex {
+    fn end(&mut self, open: &Open, ending: Ending) {
+        self.times.end = self.times.end.max(ending.time);
+        if let Some((number, operation)) = open.launch {
+            let given = ending.fields.iter().get(Key::WORK_EXPECTED).and_then(|value| value.as_u64());
+            // A call that never returned may not have come to launch anything.
+            if let Some(expected) = if ending.flags & flag::UNFINISHED == 0 { given } else { Some(0) } {
+                self.launches[number] = self.expectation(operation, expected);
+            }
+        }
+        self.endings.push((open.item, ending));
+    }
+
+    #[inline]
+    fn expectation(&mut self, operation: u16, expected: u64) -> u16 {
+        let entry = (operation, expected.min(u32::MAX.into()) as u32);
+        self.expectations.iter().rposition(|known| *known == entry).unwrap_or_else(|| {
+            self.expectations.push(entry);
+            self.expectations.len() - 1
+        }) as u16
+    }
+}
+
+/// A span whose end is in a later chunk, if anywhere.
+pub struct Open {
+    /// An index into the indexed chunks.
+    pub chunk: usize,
+    pub item: u32,
+    pub begin: u64,
+    /// Its place among the chunk's launches, and its operation.
+    launch: Option<(usize, u16)>,
+    /// Of a span on a thread's stack.
+    pub kind_and_name: Option<(Kind, Box<str>)>,
+}
+
+/// Where a thread was when its stream ended.
+#[derive(Default)]
+pub struct LastState {
+    pub tid: u32,
+    pub open: Vec<Open>,
+    pub last_call: Option<Box<str>>,
+}
+
+/// One end of a span that any thread may stop.
+struct Half {
+    /// Domain and id.
+    span: (u32, u64),
+    time: u64,
+    tid: u32,
+    /// Of a start: its chunk and item.
+    side: Result<(usize, u32), Box<Ending>>,
+}
+
+/// For each launch, the events that name it as their origin.
+#[derive(Default)]
+pub struct Work {
+    /// Those that are shown, on the timeline.
+    pub parts: Counts,
+    /// Those that belong there but are not shown.
+    pub hidden: Counts,
+    /// The others that are shown, such as measures.
+    pub others: Counts,
+}
+
+pub fn is_part(item: &Item) -> bool {
+    matches!(item.shape, Shape::SPAN | Shape::INSTANT)
+}
+
+/// The index of one stream, or of all of a writer's.
+#[derive(Default)]
+pub struct Index {
+    pub chunks: Vec<ChunkIndex>,
+    pub work: Work,
+    /// The names of the threads that have events on their own tracks.
+    pub threads: BTreeMap<u32, Box<[u8]>>,
+    pub last_states: Vec<LastState>,
+    /// The first and last time in nanoseconds.
+    pub times: Option<(u64, u64)>,
+    pub events: u64,
+    pub problems: Vec<String>,
+    halves: Vec<Half>,
+}
+
+/// What indexing needs to know.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub capture: &'a Capture,
+    pub writers: &'a [Writer],
+    pub words: &'a [&'a str],
+    pub tracks: &'a [TrackInfo<'a>],
+    pub filter: &'a Filter,
+    pub meter: &'a Meter,
+}
+
+pub fn widen(times: Option<(u64, u64)>, (begin, end): (u64, u64)) -> Option<(u64, u64)> {
+    Some(times.map_or((begin, end), |(first, last)| (first.min(begin), last.max(end))))
+}
+
+struct StreamIndexer<'a> {
+    context: Context<'a>,
+    writer: &'a Writer,
+    index: Index,
+    /// By domain, each with its level.
+    stacks: HashMap<u8, Vec<(u32, Open)>>,
+    thread: Option<(u32, Box<[u8]>)>,
+    last_call: Option<Box<str>>,
+}
+
+impl Index {
+    pub fn of_stream(
+        context: Context,
+        writer: usize,
+        stream: usize,
+        decoder: &mut Decoder,
+        decoded: &mut Decoded,
+    ) -> Self {
+        let mut indexer = StreamIndexer {
+            context,
+            writer: &context.writers[writer],
+            index: Self::default(),
+            stacks: HashMap::default(),
+            thread: None,
+            last_call: None,
+        };
+        let Stream { chunks, .. } = &context.capture.processes[indexer.writer.source].streams[stream];
+        let mut clock = 0;
+        for (chunk, stored) in chunks.iter().enumerate() {
+            let outcome = decoder.decode(context.capture, indexer.writer, stored, clock, decoded);
+            context.meter.advance(stored.bytes());
+            if stored.follows_gap || outcome.is_err() {
+                indexer.abandon(clock);
+            }
+            match outcome {
+                Ok(later) => {
+                    let (times, origins, endings, expectations, launches) = Default::default();
+                    let mut entry = ChunkIndex {
+                        writer,
+                        stream,
+                        chunk,
+                        clock,
+                        times,
+                        origins,
+                        endings,
+                        expectations,
+                        launches,
+                    };
+                    indexer.count(decoded, &mut entry);
+                    indexer.index.chunks.push(entry);
+                    indexer.stitch(decoded, &mut decoder.loose, clock);
+                    clock = later;
+                }
+                Err(problem) => indexer.index.problems.push(problem),
+            }
+        }
+        if let Some((tid, _)) = indexer.thread {
+            let mut open: Vec<_> = indexer.stacks.into_values().flatten().map(|(_, open)| open).collect();
+            open.sort_by_key(|open| open.begin);
+            indexer.index.last_states.push(LastState { tid, open, last_call: indexer.last_call });
+        }
+        indexer.index
+    }
+
+    pub fn merge(&mut self, mut other: Self) {
+        let offset = self.chunks.len();
+        other.last_states.iter_mut().flat_map(|state| &mut state.open).for_each(|open| open.chunk += offset);
+        other
+            .halves
+            .iter_mut()
+            .filter_map(|half| half.side.as_mut().ok())
+            .for_each(|(chunk, _)| *chunk += offset);
+        self.chunks.extend(other.chunks);
+        self.work.parts.merge(other.work.parts);
+        self.work.hidden.merge(other.work.hidden);
+        self.work.others.merge(other.work.others);
+        self.threads.extend(other.threads);
+        self.last_states.extend(other.last_states);
+        self.times = other.times.into_iter().fold(self.times, widen);
+        self.events += other.events;
+        self.problems.extend(other.problems);
+        self.halves.extend(other.halves);
+    }
+
+    /// Once all of a writer's streams are merged: pairs starts with stops, and ends what is still open at `time`.
+    pub fn finish(&mut self, time: u64) {
+        let unfinished = Ending { time, flags: flag::UNFINISHED, ..Ending::default() };
+        for open in self.last_states.iter().flat_map(|state| &state.open) {
+            self.chunks[open.chunk].end(open, unfinished.clone());
+        }
+        let mut halves = std::mem::take(&mut self.halves);
+        halves.sort_unstable_by_key(|half| (half.span, half.time, half.side.is_err()));
+        let mut halves = halves.into_iter().peekable();
+        while let Some(start) = halves.next() {
+            let Ok((chunk, item)) = start.side else { continue };
+            let ending = match halves.next_if(|next| next.span == start.span && next.side.is_err()) {
+                Some(Half { side: Err(ending), tid, .. }) => {
+                    Ending { flags: stopping(start.tid, tid), ..*ending }
+                }
+                _ => unfinished.clone(),
+            };
+            self.chunks[chunk]
+                .end(&Open { chunk, item, begin: start.time, launch: None, kind_and_name: None }, ending);
+        }
+    }
+}
+
+impl StreamIndexer<'_> {
+    fn count(&mut self, decoded: &Decoded, entry: &mut ChunkIndex) {
+        let (mut first, mut last, mut hidden) = (u64::MAX, 0, 0);
+        for item in &decoded.items {
+            (first, last) = (first.min(item.begin), last.max(item.end));
+            if item.is(flag::LAUNCH | flag::WORK | flag::HIDDEN) {
+                hidden += u64::from(item.is(flag::HIDDEN));
+                self.count_linked(decoded, item, entry);
+            }
+        }
+        entry.times = first..last;
+        self.index.events += decoded.items.len() as u64 - hidden;
+
+        let tracks = self.context.tracks;
+        let counts_cycles =
+            |item: &&Item| tracks.get(item.track as usize).is_some_and(|track| track.counts_cycles);
+        if self.writer.has_cycles {
+            let timed = decoded.items.iter().filter(|item| !counts_cycles(item));
+            self.index.times = timed.map(|item| (item.begin, item.end)).fold(self.index.times, widen);
+        } else if first <= last {
+            self.index.times = widen(self.index.times, (first, last));
+        }
+    }
+
+    fn count_linked(&mut self, decoded: &Decoded, item: &Item, entry: &mut ChunkIndex) {
+        let origin = decoded.detail(item).map_or(0, |detail| detail.origin);
+        if item.is(flag::LAUNCH) {
+            if entry.launches.is_empty() {
+                entry.origins.start = origin;
+            }
+            entry.origins.end = origin.saturating_add(1);
+            let given = decoded.field(item, Key::WORK_EXPECTED).and_then(|value| value.as_u64());
+            let expectation = entry.expectation(item.operation, given.unwrap_or(1));
+            entry.launches.push(expectation);
+        } else if item.is(flag::WORK) {
+            let Work { parts, hidden, others } = &mut self.index.work;
+            match (is_part(item), self.context.filter.admits(self.writer, decoded, item)) {
+                (true, true) => parts.add(origin, 1),
+                (true, false) => hidden.add(origin, 1),
+                (false, true) => others.add(origin, 1),
+                (false, false) => {}
+            }
+        }
+    }
+
+    /// Joins the newest chunk's loose ends with those before it, whose last time was `clock`.
+    fn stitch(&mut self, decoded: &Decoded, loose: &mut Vec<Loose>, clock: u64) {
+        let chunk = self.index.chunks.len() - 1;
+        let writer = self.writer;
+        let words = self.context.words;
+        let name =
+            |item| decoded.name(writer, item).unwrap_or_else(|word| words[word as usize].into()).into();
+        let mut since = 0;
+        for loose in loose.drain(..) {
+            match loose {
+                Loose::Thread { tid, name } => {
+                    if self.thread.as_ref().is_some_and(|(before, _)| *before != tid) {
+                        self.abandon(clock);
+                    }
+                    self.thread = Some((tid, name));
+                }
+                Loose::ThreadEnd { time, name } => {
+                    self.abandon(time);
+                    since = time;
+                    let known = self.thread.take().and_then(|(tid, _)| self.index.threads.get_mut(&tid));
+                    known.into_iter().for_each(|known| known.clone_from(&name));
+                }
+                Loose::OwnEvents => self.index.threads.extend(self.thread.clone()),
+                Loose::End { domain, level, ending } => {
+                    self.index.times = widen(self.index.times, (ending.time, ending.time));
+                    let stack = self.stacks.entry(domain).or_default();
+                    while let Some((open_level, open)) = stack.pop_if(|(open, _)| *open >= level) {
+                        let lost = Ending { time: ending.time, flags: flag::UNFINISHED, ..Ending::default() };
+                        self.index.chunks[open.chunk]
+                            .end(&open, if open_level == level { ending.clone() } else { lost });
+                    }
+                }
+                Loose::Open { domain, level, item: index } => {
+                    let item = &decoded.items[index as usize];
+                    let origin =
+                        decoded.detail(item).filter(|_| item.is(flag::LAUNCH)).map(|detail| detail.origin);
+                    let entry = &self.index.chunks[chunk];
+                    let number = origin.map(|origin| origin.wrapping_sub(entry.origins.start) as usize);
+                    let launch = number
+                        .filter(|&number| number < entry.launches.len())
+                        .map(|number| (number, item.operation));
+                    let kind_and_name = Some((writer.operation(item.operation).kind, name(item)));
+                    let open = Open { chunk, item: index, begin: item.begin, launch, kind_and_name };
+                    self.stacks.entry(domain).or_default().push((level, open));
+                }
+                Loose::Start { id, operation, tid, item } => {
+                    let (span, time) =
+                        ((writer.operation(operation).domain, id), decoded.items[item as usize].begin);
+                    self.index.halves.push(Half { span, time, tid, side: Ok((chunk, item)) });
+                }
+                Loose::Stop { id, operation, tid, ending } => {
+                    let (span, time) = ((writer.operation(operation).domain, id), ending.time);
+                    self.index.times = widen(self.index.times, (time, time));
+                    self.index.halves.push(Half { span, time, tid, side: Err(Box::new(ending)) });
+                }
+            }
+        }
+        let is_call = |item: &&Item| {
+            item.shape == Shape::SPAN
+                && !item.is(flag::TEXT | flag::WORK)
+                && is_call(writer.operation(item.operation).kind)
+        };
+        if let Some(call) = decoded.items.iter().rfind(is_call).filter(|call| call.begin > since) {
+            self.last_call = Some(name(call));
+        }
+    }
+
+    /// Ends the open spans, whose thread has ended or whose ends are lost.
+    fn abandon(&mut self, time: u64) {
+        for (_, open) in self.stacks.drain().flat_map(|(_, stack)| stack) {
+            self.index.chunks[open.chunk]
+                .end(&open, Ending { time, flags: flag::UNFINISHED, ..Ending::default() });
+        }
+        self.last_call = None;
+    }
+}
+
+pub fn is_call(kind: Kind) -> bool {
+    matches!(kind, Kind::CALL | Kind::LAUNCH | Kind::SYNC | Kind::ALLOCATION | Kind::TRANSFER)
+}

@@ -1,0 +1,312 @@
+//! Makes events of items, which must come in order of time: gives each its ranges, and work its launch.
+
+use super::CaptureView;
+use super::decode::{Decoded, Detail, Item, flag};
+use super::index::is_part;
+use super::names::{Label, Names};
+use super::nesting::Nesting;
+use super::text::escape;
+use super::writer::{OperationRef, Writer};
+use bumpalo::Bump;
+use foldhash::HashMap;
+use rocprof_rs_capture::format::Fields;
+use rocprof_rs_plugin_api::view::{Event, LaunchInfo, NONE};
+use rocprof_rs_plugin_api::{Field, Key, Kind, Shape, Stack, TrackRole};
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+
+/// A chunk that is ready to be merged with others.
+#[derive(Default)]
+pub struct Run {
+    pub writer: usize,
+    /// With its items in order of time.
+    pub decoded: Decoded,
+    /// For each of its texts, a part of `text`.
+    labels: Vec<(Range<u32>, Label)>,
+    text: String,
+}
+
+/// A launch, some of whose work is still to come.
+struct InFlight {
+    /// Without its fields.
+    info: LaunchInfo<'static>,
+    field_words: Vec<u64>,
+    id: u64,
+    parts: u32,
+    remaining: u32,
+    path: u32,
+    is_in_selected_range: bool,
+}
+
+/// A launch, by its writer and origin.
+pub type LaunchKey = (usize, u64);
+
+pub enum Outcome {
+    Done,
+    /// The item is work that seems to begin before its launch, which has yet to come.
+    TooEarly(LaunchKey),
+    /// The item is a launch that has work.
+    Launched(LaunchKey),
+}
+
+pub struct Joiner<'v> {
+    view: &'v CaptureView,
+    pub names: Names<'v>,
+    /// By track; none where spans overlap freely.
+    nestings: Vec<Option<Nesting>>,
+    in_flight: HashMap<LaunchKey, InFlight>,
+    spare_words: Vec<Vec<u64>>,
+    last_id: u64,
+}
+
+impl<'v> Joiner<'v> {
+    pub fn new(view: &'v CaptureView) -> Self {
+        let tables = view.tables.borrow_dependent();
+        let nests = |role| !matches!(role, TrackRole::QUEUE | TrackRole::DEVICE);
+        Self {
+            view,
+            names: Names::new(&tables.words, &tables.word_ids, view.groups_counters),
+            nestings: tables
+                .catalog
+                .tracks
+                .iter()
+                .map(|track| nests(track.role).then(Nesting::default))
+                .collect(),
+            in_flight: HashMap::default(),
+            spare_words: Vec::new(),
+            last_id: 0,
+        }
+    }
+
+    /// Sorts a freshly decoded run and labels its texts.
+    pub fn prepare(&mut self, run: &mut Run) {
+        let Run { writer, decoded, labels, text } = run;
+        if !decoded.items.is_sorted_by(|first, second| first.begin < second.begin) {
+            decoded.items.sort_by_key(|item| (item.begin, !item.end));
+        }
+        labels.clear();
+        text.clear();
+        for stored in &decoded.texts {
+            let name = escape(decoded.bytes(stored));
+            let operation = self.view.opened.writers[*writer].operation(stored.operation);
+            let label = self.names.text(&name, operation.is_named_by_program());
+            labels.push((text.len() as u32..(text.len() + name.len()) as u32, label));
+            text.push_str(&name);
+        }
+    }
+
+    /// Adds the item's event to `events`, if it is shown.
+    #[inline(always)]
+    pub fn join<'a>(
+        &mut self,
+        run: &'a Run,
+        writer: &Writer,
+        item: &Item,
+        arena: &'a Bump,
+        events: &mut Vec<Event<'a>>,
+    ) -> Outcome
+    where
+        'v: 'a,
+    {
+        let operation = writer.operation(item.operation);
+        let is_admitted = self.view.opened.filter.admits(writer, &run.decoded, item);
+        if !is_admitted && item.is(flag::WORK) {
+            return Outcome::Done;
+        }
+        let (name, label) = if item.is(flag::TEXT) {
+            let (bytes, label) = &run.labels[item.name as usize];
+            (&run.text[bytes.start as usize..bytes.end as usize], *label)
+        } else if self.view.truncates_kernels
+            && item.name != NONE
+            && matches!(operation.kind, Kind::KERNEL | Kind::COMMUNICATION)
+        {
+            self.names.truncated(item.name)
+        } else {
+            self.names.word(
+                if item.name == NONE { operation.name } else { item.name },
+                operation.is_named_by_program(),
+            )
+        };
+        events.push(Event {
+            begin: item.begin,
+            end: item.end,
+            id: self.last_id + 1,
+            value: 0.0,
+            name: name.into(),
+            fields: Default::default(),
+            launch: None,
+            name_id: label.name_id,
+            group: label.group,
+            path: NONE,
+            track: item.track,
+            operation: operation.index,
+            parts: 0,
+            stack: Stack::ROOT,
+            kind: operation.kind,
+            shape: item.shape,
+            is_unfinished: item.is(flag::UNFINISHED),
+            is_detached: item.is(flag::DETACHED),
+        });
+        let Some(event) = events.last_mut() else { return Outcome::Done };
+        let (is_selected, outcome) = match run.decoded.detail(item) {
+            None => (self.nest(event, item), Outcome::Done),
+            Some(detail) => {
+                self.add_detail(event, operation, writer, &run.decoded, detail, arena);
+                self.link(event, run, item, detail, is_admitted, arena)
+            }
+        };
+        if is_admitted && is_selected {
+            self.last_id = self.last_id.max(event.id);
+            [event.begin, event.end] = self.view.opened.filter.cut(item, event.begin, event.end);
+        } else {
+            events.pop();
+        }
+        outcome
+    }
+
+    fn add_detail<'a>(
+        &mut self,
+        event: &mut Event<'a>,
+        operation: OperationRef,
+        writer: &Writer,
+        decoded: &Decoded,
+        detail: &Detail,
+        arena: &'a Bump,
+    ) {
+        (event.value, event.stack) = (detail.value, detail.stack);
+        let (fields, name) = convert(writer, decoded.field_words(detail), arena);
+        event.fields = fields.into();
+        if let Some(name) = name {
+            let label = self.names.text(name, operation.is_named_by_program());
+            (event.name, event.name_id, event.group) = (name.into(), label.name_id, label.group);
+        }
+    }
+
+    /// Gives the event its path. Returns whether the selection's range keeps it.
+    #[inline(always)]
+    fn nest(&mut self, event: &mut Event, item: &Item) -> bool {
+        let is_range = event.kind == Kind::RANGE && event.shape == Shape::SPAN;
+        let mut loose = Nesting::default();
+        let (nesting, nests) = match self.nestings.get_mut(event.track as usize) {
+            Some(Some(nesting)) => (nesting, true),
+            Some(None) => (&mut loose, false),
+            None => return false,
+        };
+        nesting.advance(event.begin);
+        event.is_detached |= !nesting.has_room_until(event.end);
+        if event.is_detached && is_range {
+            nesting.make_room_for_detached(event.end);
+        }
+        event.path = if is_range { self.names.path(nesting.path(), event.group) } else { nesting.path() };
+        if event.shape == Shape::SPAN && nests && !event.is_detached {
+            nesting.enter(event.end, event.path);
+        } else if is_range && nests && (item.is(flag::STOPPED_AT_HOME) || !item.is(flag::DETACHED)) {
+            nesting.enter_detached(event.end, event.path);
+        }
+        let Some(range) = &self.view.range else { return true };
+        if event.shape == Shape::COUNTER {
+            return range.period.contains(&event.begin);
+        }
+        let is_match = is_range && range.glob.matches(&event.name);
+        if is_match {
+            nesting.selected_until = nesting.selected_until.max(event.end);
+        }
+        is_match || event.begin < nesting.selected_until
+    }
+
+    /// Like [`nest`](Self::nest), for an event that may be a launch or its work.
+    fn link<'a>(
+        &mut self,
+        event: &mut Event<'a>,
+        run: &Run,
+        item: &Item,
+        detail: &Detail,
+        is_admitted: bool,
+        arena: &'a Bump,
+    ) -> (bool, Outcome) {
+        let key = (run.writer, detail.origin);
+        if item.is(flag::WORK) {
+            if let Some(is_selected) = self.follow_launch(event, item, key, arena) {
+                return (is_selected, Outcome::Done);
+            }
+            if self.view.has_launch(key) {
+                return (false, Outcome::TooEarly(key));
+            }
+        }
+        let is_in_selected_range = self.nest(event, item);
+        if !item.is(flag::LAUNCH) {
+            return (is_in_selected_range, Outcome::Done);
+        }
+        let work = &self.view.opened.work[run.writer];
+        event.parts = work.parts.get(detail.origin);
+        let remaining = event.parts.saturating_add(work.others.get(detail.origin));
+        if remaining == 0 || event.track == NONE {
+            return (is_in_selected_range, Outcome::Done);
+        }
+        let mut field_words = self.spare_words.pop().unwrap_or_default();
+        field_words.clear();
+        run.decoded.field_words(detail).into_iter().for_each(|words| field_words.extend_from_slice(words));
+        let Event { begin, end, track, operation, id, parts, path, .. } = *event;
+        let info = LaunchInfo {
+            begin,
+            end,
+            track,
+            operation,
+            part: 0,
+            is_shown: is_admitted,
+            fields: Default::default(),
+        };
+        self.in_flight
+            .insert(key, InFlight { info, field_words, id, parts, remaining, path, is_in_selected_range });
+        self.last_id = id;
+        (is_in_selected_range, Outcome::Launched(key))
+    }
+
+    /// Joins work to its launch, if that is in flight.
+    fn follow_launch<'a>(
+        &mut self,
+        event: &mut Event<'a>,
+        item: &Item,
+        key: LaunchKey,
+        arena: &'a Bump,
+    ) -> Option<bool> {
+        let Entry::Occupied(mut entry) = self.in_flight.entry(key) else { return None };
+        let launch = entry.get_mut();
+        // A GPU's clock is tied to the host's only to within microseconds. The work keeps its length.
+        let skew = launch.info.begin.saturating_sub(event.begin);
+        (event.begin, event.end) = (event.begin + skew, event.end.saturating_add(skew));
+        let (fields, _) = convert(&self.view.opened.writers[key.0], [&launch.field_words, &[]], arena);
+        event.launch = Some(arena.alloc(LaunchInfo { fields: fields.into(), ..launch.info }));
+        event.path = launch.path;
+        if is_part(item) {
+            (event.id, event.parts) = (launch.id, launch.parts);
+            launch.info.part += 1;
+        } else if item.shape == Shape::MEASURE {
+            event.track = launch.info.track;
+        }
+        let is_selected = launch.is_in_selected_range && event.track != NONE;
+        launch.remaining -= 1;
+        if launch.remaining == 0 {
+            self.spare_words.push(entry.remove().field_words);
+        }
+        Some(is_selected)
+    }
+}
+
+/// Stored fields as the view gives them, and apart from them the text that replaces the event's name.
+#[inline]
+fn convert<'a>(writer: &Writer, words: [&[u64]; 2], arena: &'a Bump) -> (&'a [Field<'a>], Option<&'a str>) {
+    let mut name = None;
+    let mut fields =
+        bumpalo::collections::Vec::with_capacity_in((words[0].len() + words[1].len()).min(16), arena);
+    for words in words {
+        for stored in Fields(words) {
+            let field = writer.field(arena, stored);
+            match field.value.as_str() {
+                Some(text) if field.key == Key::NAME => name = Some(text),
+                _ => fields.push(field),
+            }
+        }
+    }
+    (fields.into_bump_slice(), name)
+}

@@ -1,0 +1,101 @@
+//! A writer is a process that wrote to the capture: a profiled one, a launcher or a resolver.
+//! Each numbers its own definitions; this is where its numbers lead in the catalog.
+
+use super::text::escape;
+use bumpalo::Bump;
+use foldhash::HashMap;
+use rocprof_rs_capture::format::ProcessRole;
+use rocprof_rs_capture::read::Process;
+use rocprof_rs_plugin_api::view::NONE;
+use rocprof_rs_plugin_api::{Field, Key, Kind, Name, Stack, Track, Value};
+
+/// One of the catalog's operations.
+#[derive(Clone, Copy)]
+pub struct OperationRef {
+    pub index: u32,
+    pub kind: Kind,
+    /// Its name, as an index into the catalog's words.
+    pub name: u32,
+    /// A number that only the operations of its domain have.
+    pub domain: u32,
+}
+
+impl OperationRef {
+    /// Stands in for a definition that damage has taken.
+    pub const UNKNOWN: Self = Self { index: 0, kind: Kind::CALL, name: Name::FIRST_FREE, domain: NONE };
+
+    /// Whether the program names its events, and so may put counters in the names.
+    pub fn is_named_by_program(self) -> bool {
+        matches!(self.kind, Kind::RANGE | Kind::MARK)
+    }
+}
+
+/// The catalog's tracks that one of a writer's stands for, each from a time on. There are several where a
+/// launcher names a pid that ran one program after another. [`NONE`] is a track that is not selected.
+pub type Targets = Vec<(u64, u32)>;
+
+#[derive(Default)]
+pub struct Writer {
+    /// An index into the capture's processes.
+    pub source: usize,
+    pub session: usize,
+    pub is_program: bool,
+    /// The catalog's process that it is, or [`NONE`].
+    pub process: u32,
+    pub words: HashMap<u32, u32>,
+    pub operations: Vec<OperationRef>,
+    pub tracks: HashMap<u32, Targets>,
+    /// Whether any of its tracks counts cycles.
+    pub has_cycles: bool,
+    pub stacks: HashMap<u32, Stack>,
+    /// Its own threads' tracks, by thread id. They are known once it has been indexed.
+    pub threads: HashMap<u32, u32>,
+}
+
+pub fn is_program(process: &Process) -> bool {
+    process.identity.role == ProcessRole::Program
+}
+
+impl Writer {
+    /// The index among the catalog's words of a name, kind or key.
+    #[inline]
+    pub fn word(&self, id: u32) -> Option<u32> {
+        if id < Name::FIRST_FREE { Some(id).filter(|&id| id != 0) } else { self.words.get(&id).copied() }
+    }
+
+    #[inline(always)]
+    pub fn operation(&self, id: u16) -> OperationRef {
+        self.operations.get(usize::from(id)).copied().unwrap_or(OperationRef::UNKNOWN)
+    }
+
+    /// `None` if the definition is missing.
+    #[inline]
+    pub fn track_at(&self, track: Track, time: u64) -> Option<u32> {
+        self.tracks.get(&track.0).map(|targets| target_at(targets, time))
+    }
+
+    pub fn stack(&self, stack: Stack) -> Stack {
+        self.stacks.get(&stack.0).copied().unwrap_or(Stack::ROOT)
+    }
+
+    /// A stored field as the view gives it.
+    #[inline]
+    pub fn field<'a>(&self, arena: &'a Bump, stored: Field<'_>) -> Field<'a> {
+        let value = match stored.value {
+            Value::Bytes(bytes) => Value::from(&*arena.alloc_str(&escape(&bytes))),
+            Value::Text(text) => Value::from(&*arena.alloc_str(&text)),
+            Value::Unsigned(number) => Value::Unsigned(number),
+            Value::Signed(number) => Value::Signed(number),
+            Value::Float(number) => Value::Float(number),
+            Value::Address(address) => Value::Address(address),
+            Value::Bool(truth) => Value::Bool(truth),
+        };
+        Field { key: Key(self.word(stored.key.0).unwrap_or(OperationRef::UNKNOWN.name)), value }
+    }
+}
+
+#[inline]
+pub fn target_at(targets: &[(u64, u32)], time: u64) -> u32 {
+    let later = targets.partition_point(|&(from, _)| from <= time);
+    targets.get(later.saturating_sub(1)).map_or(NONE, |&(_, track)| track)
+}
