@@ -112,9 +112,10 @@ fn shared_prefix(a: &str, b: &str) -> usize {
 /// The start of the function's name, and then the word in which `name` first differs from another, at `at`.
 fn around(name: &str, at: usize, width: usize) -> String {
     let word = name[..at].trim_end_matches(char::is_alphanumeric).len();
-    let from = word.max(at - tail(&name[..at], width / 4).len());
+    let from = word.max(at - tail(&name[..at], width / 2).len());
     let function = without_scopes(&without_signature(name));
-    let start = head(function.split_inclusive('<').next().unwrap_or_default(), width * 3 / 5);
+    let start_width = (width * 3 / 5).min(width.saturating_sub(name[from..at].width() + 4));
+    let start = head(function.split_inclusive('<').next().unwrap_or_default(), start_width);
     let (rest, room) = (without_scopes(&name[from..]), width.saturating_sub(start.width() + 1));
     match rest.width() <= room {
         true => format!("{start}…{rest}"),

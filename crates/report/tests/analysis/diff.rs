@@ -1,0 +1,112 @@
+use crate::script::Script;
+use rocprof_rs_plugin_api::Kind;
+use rocprof_rs_report::diff::Verdict::{self, *};
+use rocprof_rs_report::{Diff, Report, Screen, parse_percent};
+
+/// Names, each with the lengths of its runs in microseconds.
+type Runs<'a> = &'a [(&'a str, Vec<u64>)];
+
+fn report(kind: Kind, runs: Runs) -> Report {
+    let ((mut script, rank), mut now) = (Script::alone(), 0);
+    for (name, length) in
+        runs.iter().flat_map(|(name, lengths)| lengths.iter().map(move |length| (name, length)))
+    {
+        script.event(
+            if kind == Kind::KERNEL { rank.queues[0] } else { rank.thread },
+            kind,
+            name,
+            now..now + length,
+        );
+        now += length;
+    }
+    script.report()
+}
+
+fn diff(kind: Kind, before: Runs, after: Runs) -> Diff {
+    Diff::new(&report(kind, before), &report(kind, after))
+}
+
+fn verdicts(diff: &Diff) -> Vec<(&str, Verdict)> {
+    diff.changes.iter().map(|change| (&*change.name, change.verdict)).collect()
+}
+
+/// `count` lengths within `scatter` percent of `mean`.
+fn around(mean: u64, scatter: u64, count: u64, seed: u64) -> Vec<u64> {
+    let random = |index: u64| ((index + seed * 7919).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) % 2001;
+    (0..count).map(|index| mean - mean * scatter / 100 + mean * scatter * random(index) / 100_000).collect()
+}
+
+#[test]
+fn changes_are_ranked_by_time_and_told_from_noise() {
+    let before = [
+        ("slower", around(1000, 5, 100, 1)),
+        ("faster", vec![900; 100]),
+        ("wild", around(5000, 90, 20, 2)),
+        ("gone", vec![70]),
+    ];
+    let after = [
+        ("slower", around(1200, 5, 100, 3)),
+        ("faster", vec![600; 100]),
+        ("wild", around(5500, 90, 20, 4)),
+        ("new", vec![500]),
+    ];
+    let diff = diff(Kind::KERNEL, &before, &after);
+    assert_eq!(
+        verdicts(&diff),
+        [("faster", Faster), ("slower", Slower), ("new", New), ("gone", Gone), ("wild", Noise)]
+    );
+    assert!(diff.gate(5.0).unwrap().starts_with("slower by more than 5%: slower (+"));
+    assert_eq!(diff.gate(25.0), None);
+    assert!(
+        !diff.render(&Screen::PLAIN, 20).contains("wild") && diff.render(&Screen::PLAIN, 0).contains("wild")
+    );
+}
+
+#[test]
+fn the_same_scatter_twice_never_fails_the_gate() {
+    for (seed, kind) in (0..200).zip([Kind::KERNEL, Kind::RANGE].into_iter().cycle()) {
+        let [before, after] = [seed, seed + 1000].map(|seed| [("work", around(20_000, 30, 30, seed))]);
+        assert_eq!(diff(kind, &before, &after).gate(0.0), None, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_slow_warm_up_neither_hides_a_change_nor_is_one() {
+    let steps = |warm_up, step| [("step", [vec![warm_up], around(step, 2, 50, step)].concat())];
+    assert_eq!(
+        verdicts(&diff(Kind::RANGE, &steps(900_000, 10_000), &steps(800_000, 12_000))),
+        [("step", Slower)]
+    );
+    assert_eq!(
+        verdicts(&diff(Kind::RANGE, &steps(500_000, 10_000), &steps(900_000, 10_000))),
+        [("step", Noise)]
+    );
+}
+
+#[test]
+fn more_runs_and_new_kernels_cost_time_too() {
+    let before = [("a", vec![100; 10])];
+    assert!(diff(Kind::KERNEL, &before, &[("a", vec![100; 12])]).gate(5.0).unwrap().contains("a (+20.0%"));
+    let with_new = diff(Kind::KERNEL, &before, &[("a", vec![100; 10]), ("b", vec![300])]);
+    assert!(with_new.gate(5.0).unwrap().contains("all kernels together (+30.0%"));
+    assert_eq!(diff(Kind::KERNEL, &before, &[("a", vec![50; 20])]).gate(5.0), None);
+}
+
+#[test]
+fn a_single_run_needs_a_wide_margin() {
+    let once = |after| {
+        diff(Kind::RANGE, &[("solve", vec![1_000_000])], &[("solve", vec![after])]).changes[0].verdict
+    };
+    assert_eq!([1_005_000, 1_100_000, 1_500_000].map(once), [Noise, Unsure, Slower]);
+}
+
+#[test]
+fn an_empty_capture_does_not_pass_the_gate() {
+    assert!(diff(Kind::KERNEL, &[("a", vec![100; 10])], &[]).gate(5.0).is_some());
+}
+
+#[test]
+fn thresholds_are_percentages() {
+    assert_eq!(["5%", "2.5", " 0 % "].map(|text| parse_percent(text).unwrap()), [5.0, 2.5, 0.0]);
+    assert!(["", "%", "-1%", "five", "nan", "5%%"].iter().all(|text| parse_percent(text).is_err()));
+}

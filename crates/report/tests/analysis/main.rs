@@ -1,0 +1,7 @@
+//! Reports on events with exactly known times.
+
+mod diff;
+mod figures;
+mod findings;
+mod rendering;
+mod script;

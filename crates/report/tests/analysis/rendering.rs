@@ -1,0 +1,115 @@
+use crate::script::Script;
+use rocprof_rs_plugin_api::jobs::{Align, ExportReply, OutputFile};
+use rocprof_rs_plugin_api::{Kind, Severity, Table};
+use rocprof_rs_report::view::UnfinishedThread;
+use rocprof_rs_report::{Diff, Report, Screen};
+use unicode_width::UnicodeWidthStr;
+
+const HOSTILE: &str = "日本\x1b[2J\r\n\u{9b}\u{202e}";
+
+fn terminal(width: usize, height: usize) -> Screen {
+    Screen { size: Some((width, height)), has_colour: false }
+}
+
+fn template(index: u64) -> String {
+    format!(
+        "void deep::inside::launcher<{0}, Functor{index}<float>, {0}>(float*)",
+        "Padding<int>, ".repeat(20)
+    )
+}
+
+/// Has something for every table, and `text` wherever a program or plugin has a say.
+fn crowded(text: &str) -> Report {
+    let (mut script, rank) = Script::alone();
+    for index in 0..30 {
+        let at = index * 1000;
+        script.range(rank, &format!("{text}{} {index}", index % 12), at..at + 900 + index, |script| {
+            script.kernel(rank, &template(index), at + 1, at + 10..at + 100 + index);
+            script.copy(rank, 1 << 20, at + 10, at + 200..at + 300);
+            script.call(rank, Kind::SYNC, &format!("{text}{index}"), at + 20..at + 310);
+        });
+    }
+    let (ranges, last_call) = (vec![text.into()], Some(text.into()));
+    script.facts.unfinished =
+        vec![UnfinishedThread { track: rank.thread, ranges, last_call, is_in_call: true }];
+    let mut report = script.report();
+    let files = vec![OutputFile { path: "trace".into(), advice: text.into() }];
+    report.add_export("out".as_ref(), ExportReply { files, ..ExportReply::default() });
+    report
+}
+
+#[test]
+fn a_summary_fits_one_screen_and_uses_a_larger_one() {
+    let report = crowded("work");
+    let heights = [(80, 24), (140, 50)].map(|(width, height)| {
+        let summary = report.summary(&terminal(width, height));
+        assert!(summary.lines().count() < height, "{summary}");
+        assert!(
+            ["Kernels", "TOY calls", "Ranges", "Min", "out/trace"].iter().all(|part| summary.contains(part)),
+            "{summary}"
+        );
+        summary.lines().count()
+    });
+    assert!(heights[1] > 35, "{heights:?}");
+}
+
+#[test]
+fn no_line_is_wider_than_the_terminal() {
+    let report = crowded("日本語");
+    for width in (50..200).step_by(7) {
+        for text in [report.summary(&terminal(width, 40)), report.full(&terminal(width, 40), 0)] {
+            assert!(text.lines().all(|line| line.width() <= width), "at {width}:\n{text}");
+        }
+    }
+    (1..50).for_each(|width| assert!(report.full(&terminal(width, 1), 3).contains("Ker")));
+}
+
+#[test]
+fn long_names_are_whole_in_a_pipe_and_distinct_on_a_terminal() {
+    let report = crowded("work");
+    let (piped, narrow) = (report.full(&Screen::PLAIN, 0), report.full(&terminal(80, 24), 0));
+    for index in 0..30 {
+        assert!(piped.contains(&template(index)));
+        let is_its_row =
+            |line: &str| line.starts_with("launcher<") && line.contains(&format!("Functor{index}<"));
+        assert!(narrow.lines().any(is_its_row), "{index}:\n{narrow}");
+    }
+}
+
+#[test]
+fn no_text_acts_on_the_terminal() {
+    let mut report = crowded(HOSTILE);
+    report.run.command = vec![HOSTILE.into()];
+    let table = Table {
+        title: HOSTILE.into(),
+        columns: vec![(HOSTILE.into(), Align::Left)],
+        rows: vec![vec![HOSTILE.into(); 2], vec![]],
+    };
+    let notes = vec![(Severity::Error, HOSTILE.into())];
+    report.add_export(HOSTILE.as_ref(), ExportReply { tables: vec![table], notes, files: Vec::new() });
+    for screen in [Screen::PLAIN, terminal(100, 60)] {
+        for text in [
+            report.summary(&screen),
+            report.full(&screen, 0),
+            Diff::new(&crowded("work"), &report).render(&screen, 0),
+        ] {
+            assert!(
+                text.contains(r"日本\x1b[2J\r\n") && !text.contains(['\x1b', '\r', '\u{9b}', '\u{202e}']),
+                "{text}"
+            );
+        }
+    }
+}
+
+#[test]
+fn what_the_capture_lacks_is_said() {
+    let (mut script, _) = Script::alone();
+    (script.facts.dropped, script.facts.missing_ranks) = (1234, vec![1, 4, 5, 6]);
+    let summary = script.report().summary(&Screen::PLAIN);
+    assert!(
+        ["no events", "warning: 1234 events dropped", "Missing ranks 1, 4-6"]
+            .iter()
+            .all(|part| summary.contains(part)),
+        "{summary}"
+    );
+}
