@@ -2,6 +2,7 @@
 
 pub mod plan;
 pub mod rank;
+mod runtime;
 pub mod secrets;
 pub mod window;
 
@@ -15,3 +16,5 @@ pub mod manifest;
 pub mod places;
 #[cfg(feature = "config")]
 pub mod suggest;
+
+pub use runtime::{Host, Recording, remote, start_in_program};

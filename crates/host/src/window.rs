@@ -61,6 +61,10 @@ impl Clock {
         self.0 == libc::CLOCK_PROCESS_CPUTIME_ID
     }
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        CLOCKS.iter().map(|clock| Self(clock.2))
+    }
+
     pub fn names() -> impl Iterator<Item = &'static str> {
         CLOCKS.iter().map(|clock| clock.0)
     }

@@ -6,21 +6,29 @@ use tracing::level_filters::LevelFilter;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
 
-const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
+/// The levels, whose numbers in the ABI count from 1.
+pub const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
 
-struct Forwarder {
-    link: &'static Link,
+struct Forwarder<S> {
+    sink: S,
     most_detailed: Level,
 }
 
 pub(super) fn forward(link: &'static Link) {
-    if let Some(&most_detailed) = LEVELS.iter().take((link.services.log_level)().into()).next_back() {
-        // It fails only if the plugin has installed a subscriber of its own, which then stays.
-        let _ = tracing::subscriber::set_global_default(Forwarder { link, most_detailed });
+    let sink =
+        |level, target: &str, text: &str| (link.services.log)(link.plugin, level, target.into(), text.into());
+    install((link.services.log_level)(), sink);
+}
+
+/// Sends this library's events up to `level` to `sink`, as level, target and text.
+pub fn install(level: u8, sink: impl Fn(u8, &str, &str) + Send + Sync + 'static) {
+    if let Some(&most_detailed) = LEVELS.iter().take(level.into()).next_back() {
+        // It fails only if the library has installed a subscriber of its own, which then stays.
+        let _ = tracing::subscriber::set_global_default(Forwarder { sink, most_detailed });
     }
 }
 
-impl Subscriber for Forwarder {
+impl<S: Fn(u8, &str, &str) + 'static> Subscriber for Forwarder<S> {
     fn enabled(&self, metadata: &Metadata) -> bool {
         metadata.is_event() && *metadata.level() <= self.most_detailed
     }
@@ -39,7 +47,7 @@ impl Subscriber for Forwarder {
         });
         let metadata = event.metadata();
         let level = LEVELS.iter().filter(|&level| level <= metadata.level()).count() as u8;
-        (self.link.services.log)(self.link.plugin, level, metadata.target().into(), text.as_str().into());
+        (self.sink)(level, metadata.target(), &text);
     }
 
     // Spans are never enabled, so none of these is reached.

@@ -3,7 +3,7 @@
 pub mod components;
 pub mod jobs;
 pub mod link;
-mod log;
+pub mod log;
 pub mod panics;
 pub mod slot;
 

@@ -1,0 +1,46 @@
+//! Raw records. A writer is borrowed for each one, so a signal handler on any thread finds one free.
+
+use super::pool::Pool;
+use super::threads::recorder;
+use crate::runtime::Host;
+use rocprof_rs_capture::session::Session;
+use rocprof_rs_capture::write::{RawFolder, RawWriter};
+use rocprof_rs_plugin_api::abi::{PluginId, RSlice};
+use std::sync::{Mutex, OnceLock};
+
+struct Sink {
+    folder: RawFolder,
+    /// The lock is only ever tried, by the thread that has taken the entry.
+    writers: Pool<Mutex<Option<RawWriter>>>,
+}
+
+/// One for each plugin.
+static SINKS: OnceLock<Vec<Sink>> = OnceLock::new();
+
+impl Host {
+    pub(in crate::runtime) fn prepare_raw_records(&self, session: &Session) {
+        let sink = |name| Sink { folder: RawFolder::new(&session.raw(name)), writers: Pool::new() };
+        let _ = SINKS.set(self.plugins.iter().map(|plugin| sink(plugin.name())).collect());
+    }
+}
+
+pub extern "C" fn write(plugin: PluginId, parts: RSlice<RSlice<u8>>) -> bool {
+    let Some(sink) = SINKS.get().and_then(|sinks| sinks.get(plugin.0 as usize)) else { return false };
+    let Some(entry) = sink.writers.take(Mutex::default) else { return false };
+    let is_stored = entry.value.try_lock().is_ok_and(|mut writer| {
+        writer
+            .get_or_insert_with(|| RawWriter::new(recorder(), &sink.folder))
+            .write(parts.iter().map(RSlice::as_slice))
+    });
+    entry.give_back();
+    is_stored
+}
+
+pub fn restart_in_child() {
+    for sink in SINKS.get().into_iter().flatten() {
+        for entry in sink.writers.entries() {
+            drop(entry.value.try_lock().map(|mut writer| writer.take()));
+        }
+        sink.writers.forget_all();
+    }
+}

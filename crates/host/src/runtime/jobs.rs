@@ -1,0 +1,129 @@
+//! Running plugins' jobs in the launcher.
+
+use super::Host;
+use super::switch::gate;
+use anyhow::{Context, Result, anyhow, ensure};
+use rocprof_rs_capture::control::Page;
+use rocprof_rs_capture::format::ProcessRole;
+use rocprof_rs_capture::session::Session;
+use rocprof_rs_plugin_api::abi::ViewHandle;
+use rocprof_rs_plugin_api::jobs::{ImportRequest, ResolveRequest, names};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use std::fs;
+use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// In a resolver's folder, says that it need never run again.
+const FINAL_MARKER: &str = "final";
+
+impl Host {
+    /// Whether `plugin` has a job, one of [`names`].
+    pub fn has_job(&self, plugin: &str, job: &str) -> bool {
+        self.plugin_named(plugin)
+            .ok()
+            .and_then(|plugin| plugin.jobs())
+            .is_some_and(|jobs| (jobs.has)(job.into()))
+    }
+
+    /// Runs a job on this thread. Errors begin with the plugin's name.
+    pub fn run_job<Request: Serialize, Reply: DeserializeOwned>(
+        &self,
+        plugin: &str,
+        job: &str,
+        request: &Request,
+        view: Option<&ViewHandle>,
+    ) -> Result<Reply> {
+        let plugin = self.plugin_named(plugin)?;
+        let name = plugin.name();
+        let jobs = plugin.jobs().with_context(|| format!("{name}: the plugin cannot {job}"))?;
+        let reply =
+            (jobs.run)(job.into(), serde_json::to_string(request)?.as_str().into(), view).into_result();
+        let reply = reply.map_err(|why| match plugin.panic() {
+            Some(message) => anyhow!("{name}: panicked, and was switched off: {message}"),
+            None => anyhow!("{name}: {why}"),
+        })?;
+        serde_json::from_str(&reply).with_context(|| format!("{name}: the reply to {job} is malformed"))
+    }
+
+    /// Has `plugin` read another tool's files into `session`.
+    pub fn import(&self, plugin: &str, session: &Session, input: &Path) -> Result<()> {
+        self.prepare_raw_records(session);
+        let request = ImportRequest { input: input.into() };
+        self.run_emitting(plugin, names::IMPORT, &request, session, &session.dir, ProcessRole::Launcher)
+    }
+
+    /// Runs the resolvers that have something to do for `session`. One that fails does not stop the others.
+    /// Unless `is_final`, raw records are kept, and the resolvers will run again.
+    pub fn resolve(&self, session: &Session, is_final: bool) -> Result<()> {
+        let resolvers =
+            self.plugins.iter().map(|plugin| plugin.name()).filter(|name| self.has_job(name, names::RESOLVE));
+        let failures: Vec<_> =
+            resolvers.filter_map(|name| self.resolve_with(name, session, is_final).err()).collect();
+        let failures: Vec<_> = failures.iter().map(|error| format!("{error:#}")).collect();
+        ensure!(failures.is_empty(), "{}", failures.join("; "));
+        Ok(())
+    }
+
+    fn resolve_with(&self, plugin: &str, session: &Session, is_final: bool) -> Result<()> {
+        let (raw, attachments, resolved) =
+            (session.raw(plugin), session.attachments(plugin), session.resolved(plugin));
+        let is_done = || resolved.join(FINAL_MARKER).exists();
+        if !is_done() && (raw.exists() || attachments.exists()) {
+            let staging = session.dir.join(format!("resolving-{plugin}-{}", std::process::id()));
+            let request = ResolveRequest { attachments: attachments.into(), is_final };
+            let outcome = (|| {
+                fs::create_dir(&staging)
+                    .with_context(|| format!("{plugin}: cannot write in {}", session.dir.display()))?;
+                self.run_emitting(
+                    plugin,
+                    names::RESOLVE,
+                    &request,
+                    session,
+                    &staging,
+                    ProcessRole::Resolver,
+                )?;
+                if is_final {
+                    fs::write(staging.join(FINAL_MARKER), "")?;
+                }
+                // Another command may have finished first, and deleted the raw records under us.
+                if !is_done() {
+                    let _ = fs::remove_dir_all(&resolved);
+                    fs::rename(&staging, &resolved)?;
+                }
+                anyhow::Ok(())
+            })();
+            let _ = fs::remove_dir_all(&staging);
+            outcome?;
+        }
+        if is_done() {
+            let _ = fs::remove_dir_all(raw);
+        }
+        Ok(())
+    }
+
+    fn run_emitting(
+        &self,
+        plugin: &str,
+        job: &str,
+        request: &impl Serialize,
+        session: &Session,
+        folder: &Path,
+        role: ProcessRole,
+    ) -> Result<()> {
+        // A page of its own: the run's size limit does not apply, and a drop here is an error.
+        let control: &Page = Box::leak(Box::default());
+        self.write_to(session, folder, control, role);
+        gate::open_for_job();
+        let outcome = self.run_job::<_, IgnoredAny>(plugin, job, request, None);
+        self.stop_writing();
+        outcome?;
+        let cause = std::io::Error::from_raw_os_error(control.losses.cause.load(Relaxed) as i32);
+        ensure!(
+            cause.raw_os_error() == Some(0),
+            "{plugin}: cannot write in {}: {cause}",
+            session.dir.display()
+        );
+        Ok(())
+    }
+}

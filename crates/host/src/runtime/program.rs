@@ -1,0 +1,137 @@
+//! The host inside a profiled process: its start, from the environment, and its end.
+
+use super::switch::{self, follower};
+use super::sync::{Bell, this_thread, wait_until};
+use super::tables::{self, shielded};
+use super::{Host, fork, log};
+use crate::plan::Plan;
+use crate::{rank, secrets};
+use anyhow::Result;
+use rocprof_rs_capture::clock::Machine;
+use rocprof_rs_capture::control::Control;
+use rocprof_rs_capture::format::{Identity, ProcessRole};
+use rocprof_rs_capture::session::Session;
+use rocprof_rs_capture::write::Recorder;
+use rocprof_rs_plugin_api::{Place, Severity};
+use serde::{Deserialize, Serialize};
+use std::ffi::{OsStr, OsString, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::time::Duration;
+
+const SESSION_VARIABLE: &str = "ROCPROF_RS_SESSION";
+const PLAN_VARIABLE: &str = "ROCPROF_RS_PLAN";
+/// Bytes of a command line that are stored.
+const LONGEST_COMMAND: usize = 8 << 10;
+const START_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize)]
+struct Handover {
+    plan: Plan,
+    has_launcher: bool,
+}
+
+impl Plan {
+    /// The variables that make a process with the preload library record into `session`.
+    pub fn environment(&self, session: &Session) -> Vec<(OsString, OsString)> {
+        let mut plan = self.clone();
+        plan.plugins.retain(|plugin| plugin.in_program);
+        let handover = Handover { plan, has_launcher: session.info.has_launcher };
+        let text = serde_json::to_string(&handover).expect("a plan has only text for keys");
+        vec![(SESSION_VARIABLE.into(), session.dir.clone().into()), (PLAN_VARIABLE.into(), text.into())]
+    }
+}
+
+/// The thread that is starting the host; 0 before, and `STARTED` after.
+static STARTER: AtomicUsize = AtomicUsize::new(0);
+const STARTED: usize = 1;
+static STARTED_BELL: LazyLock<Bell> = LazyLock::new(Bell::default);
+
+/// Starts the host if the environment asks for one and it has not started.
+pub fn start_in_program() {
+    shielded(|| {
+        if STARTER.compare_exchange(0, this_thread(), AcqRel, Acquire).is_err() {
+            return await_start();
+        }
+        // The program's stderr is not ours to write to.
+        std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+        if let Some(Err(error)) = shielded(start) {
+            log::install();
+            tracing::error!("not recording: {error:#}");
+        }
+        STARTER.store(STARTED, Release);
+        STARTED_BELL.ring();
+    });
+}
+
+pub fn await_start() {
+    let is_over = || [0, STARTED].contains(&STARTER.load(Acquire));
+    if !is_over() && STARTER.load(Acquire) != this_thread() {
+        wait_until(&STARTED_BELL, START_PATIENCE, is_over);
+    }
+}
+
+fn start() -> Result<()> {
+    let (Some(dir), Some(handover)) = (std::env::var_os(SESSION_VARIABLE), std::env::var_os(PLAN_VARIABLE))
+    else {
+        return Ok(());
+    };
+    let Handover { plan, has_launcher } = serde_json::from_slice(handover.as_bytes())?;
+    let (dir, identity) = (PathBuf::from(dir), identity());
+    let control = Control::open(&dir)?.leak();
+    let session = Session { dir, info: Default::default(), machine: identity.machine.clone() };
+    let host = Host::install(&plan, Recorder::new(&session.dir, control, identity), Some(session.clone()))?;
+    if has_launcher {
+        tables::trust_layouts();
+    }
+    host.prepare_raw_records(&session);
+    switch::join(control, &plan, if has_launcher { switch::Role::Program } else { switch::Role::Unattended });
+    for plugin in &host.plugins {
+        if let Err(error) = plugin.open() {
+            host.note(Severity::Error, plugin.name(), &format!("{error:#}"));
+        }
+    }
+    fork::install();
+    // SAFETY: the handler does not unwind. Tied to no library, it runs after all libraries' destructors.
+    unsafe { __cxa_atexit(at_exit, std::ptr::null_mut(), std::ptr::null_mut()) };
+    host.set_up_components(Place::Program);
+    switch::begin();
+    Ok(())
+}
+
+unsafe extern "C" {
+    fn __cxa_atexit(
+        handler: extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+        library: *mut c_void,
+    ) -> c_int;
+}
+
+/// Nothing is closed: other threads, and later handlers, can emit until the process is gone.
+extern "C" fn at_exit(_: *mut c_void) {
+    shielded(|| {
+        follower::leave();
+        Host::get().components().shut_down();
+    });
+}
+
+/// Who this process is, as a profiled program.
+pub fn identity() -> Identity {
+    let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    let command = command.strip_suffix(b"\0").unwrap_or(&command);
+    let arguments =
+        command[..command.len().min(LONGEST_COMMAND)].split(|&byte| byte == 0).map(OsStr::from_bytes);
+    let name = std::fs::read("/proc/self/comm").unwrap_or_default();
+    Identity {
+        role: ProcessRole::Program,
+        pid: std::process::id(),
+        parent_pid: std::os::unix::process::parent_id(),
+        rank: rank::from_environment().map(|place| place.rank),
+        name: String::from_utf8_lossy(name.trim_ascii_end()).into_owned(),
+        command: secrets::mask(arguments),
+        machine: Machine::this(),
+    }
+}

@@ -1,0 +1,12 @@
+//! Starts the host in a profiled process: from a constructor, or earlier if a preloaded plugin is called first.
+//!
+//! Starting at once, rather than at the first event, keeps `dlopen` and `malloc` out of signal handlers.
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprof_rs_start_host_1() {
+    rocprof_rs_host::start_in_program();
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = rocprof_rs_start_host_1;
