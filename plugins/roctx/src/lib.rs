@@ -1,1 +1,44 @@
-//! Records ROCTx ranges and marks.
+//! Records ROCTx ranges and marks, whichever library the program takes them from.
+//!
+//! Preloaded, its functions take the place of a linked library's. A program that looks one up on a handle
+//! gets them through `loader`. Other tools that listen to ROCTx are served by `other_tools`.
+
+mod elf;
+mod exports;
+mod loader;
+mod other_tools;
+mod unprofiled;
+
+use rocprof_rs_plugin_api::{Component, Kind, Operation, Result, Severity, export_plugin, note};
+
+const DOMAIN: &str = "roctx";
+
+struct Roctx {
+    mark: Operation,
+    push: Operation,
+    start: Operation,
+}
+
+impl Component for Roctx {
+    const NAME: &'static str = "roctx";
+
+    fn setup() -> Result<Self> {
+        other_tools::find_library();
+        Ok(Self {
+            mark: Operation::new(DOMAIN, "roctxMark", Kind::MARK),
+            push: Operation::new(DOMAIN, "roctxRangePush", Kind::RANGE),
+            start: Operation::new(DOMAIN, "roctxRangeStart", Kind::RANGE),
+        })
+    }
+
+    fn shutdown(&self) -> Result<()> {
+        if loader::has_seen_deep_binding() && elf::find_after_us(c"roctxRangePushA").is_some() {
+            let text = "the program opened a library with RTLD_DEEPBIND, which hides that library's ROCTx calls; \
+                        if its ranges are missing, open it without that flag";
+            note(Severity::Warning, text);
+        }
+        Ok(())
+    }
+}
+
+export_plugin!("plugin.toml", component: Roctx);

@@ -1,0 +1,103 @@
+//! Keeps other tools' view of ROCTx as it would be without us.
+//!
+//! All that the legacy library offers them is one callback, which we call ourselves. Any other implementation,
+//! such as the new library or another interposer, gets every call passed on.
+
+use crate::elf::{self, Library};
+use crate::exports::Text;
+use crate::unprofiled::{self, Call, Tracer};
+use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Zero while there is nothing to do here, which is all that a range then pays for.
+pub static DUTIES: AtomicU8 = AtomicU8::new(0);
+/// The program has opened a library since we last looked.
+pub const LOOK_AGAIN: u8 = 1;
+const HAS_LISTENER: u8 = 2;
+
+struct Next {
+    library: Library,
+    mark: Option<extern "C" fn(Text)>,
+    push: Option<extern "C" fn(Text) -> c_int>,
+    pop: Option<extern "C" fn() -> c_int>,
+    start: Option<extern "C" fn(Text) -> u64>,
+    stop: Option<extern "C" fn(u64)>,
+    /// Its ids are raised by this, above those that we gave out before it came.
+    first_id: u64,
+}
+
+static NEXT: OnceLock<Next> = OnceLock::new();
+
+pub fn set_tracer(tracer: Tracer) {
+    unprofiled::set_tracer(tracer);
+    DUTIES.fetch_or(HAS_LISTENER, Relaxed);
+}
+
+pub fn find_library() {
+    DUTIES.fetch_and(!LOOK_AGAIN, Relaxed);
+    let is_wanted = |library: &Library| {
+        library.symbol(c"roctxRangePushA").is_some()
+            && library.symbol(c"roctxRegisterTracerCallback").is_none()
+    };
+    if NEXT.get().is_none()
+        && let Some(library) = elf::first_after_us(is_wanted).filter(Library::keep_loaded)
+    {
+        // SAFETY: these are the types that ROCTx gives those names.
+        let _ = NEXT.set(unsafe {
+            Next {
+                mark: library.function(c"roctxMarkA"),
+                push: library.function(c"roctxRangePushA"),
+                pop: library.function(c"roctxRangePop"),
+                start: library.function(c"roctxRangeStartA"),
+                stop: library.function(c"roctxRangeStop"),
+                first_id: unprofiled::next_id() - 1,
+                library,
+            }
+        });
+        DUTIES.fetch_or(HAS_LISTENER, Relaxed);
+    }
+}
+
+fn next() -> Option<&'static Next> {
+    if DUTIES.load(Relaxed) & LOOK_AGAIN != 0 {
+        find_library();
+    }
+    NEXT.get()
+}
+
+/// # Safety
+/// `F` must be the type of the function `name`.
+pub unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
+    // SAFETY: the caller's promise.
+    unsafe { next()?.library.function(name) }
+}
+
+#[inline(always)]
+pub fn tell(call: Call, message: Text, id: u64) {
+    if DUTIES.load(Relaxed) != 0 {
+        tell_listeners(call, message, id);
+    }
+}
+
+#[inline(never)]
+extern "C" fn tell_listeners(call: Call, message: Text, id: u64) {
+    unprofiled::tell_tracer(call, message.0, id);
+    let Some(next) = next() else { return };
+    match call {
+        Call::Mark => next.mark.map(|mark| mark(message)),
+        Call::Push => next.push.map(|push| _ = push(message)),
+        Call::Pop => next.pop.map(|pop| _ = pop()),
+        Call::Stop => next.stop.filter(|_| id > next.first_id).map(|stop| stop(id - next.first_id)),
+        Call::Start => None,
+    };
+}
+
+/// Starts a range for the other tools, and returns its id.
+pub fn start(message: Text) -> u64 {
+    let passed_on = next().and_then(|next| Some(next.start?(message).wrapping_add(next.first_id)));
+    let id = passed_on.unwrap_or_else(unprofiled::next_id);
+    tell(Call::Start, message, id);
+    id
+}
