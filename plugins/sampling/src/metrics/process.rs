@@ -1,0 +1,134 @@
+//! The counters of processes.
+
+use super::family::Family;
+use super::{counter, nanoseconds_of};
+use crate::procfs::{self, Stat, value_in};
+use foldhash::HashMap;
+use rocprof_rs_plugin_api::{Operation, Track, TrackSpec, now};
+
+const DOMAIN: &str = "process_metrics";
+
+/// The name, the unit and the factor of each rate, in the order of [`Reading::totals`].
+const RATES: [(&str, &str, f64); 9] = [
+    ("CPU use", "%", 100.0 / 1e9),
+    ("Minor page faults", "1/s", 1.0),
+    ("Major page faults", "1/s", 1.0),
+    ("Voluntary context switches", "1/s", 1.0),
+    ("Involuntary context switches", "1/s", 1.0),
+    ("I/O read", "bytes/s", 1.0),
+    ("I/O written", "bytes/s", 1.0),
+    ("Storage read", "bytes/s", 1.0),
+    ("Storage written", "bytes/s", 1.0),
+];
+const SWITCHES: std::ops::Range<usize> = 3..5;
+
+/// The kernel counts context switches by thread, and forgets those of a thread that has ended.
+#[derive(Default)]
+struct Switches {
+    by_thread: HashMap<u32, [u64; 2]>,
+    total: [u64; 2],
+}
+
+impl Switches {
+    fn read(&mut self, pid: u32) -> [u64; 2] {
+        let earlier = std::mem::take(&mut self.by_thread);
+        for tid in procfs::numbered_entries(format!("/proc/{pid}/task")) {
+            let status = procfs::text_of(format!("/proc/{pid}/task/{tid}/status"));
+            let counts = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"];
+            let counts = counts.map(|name| value_in(&status, name).unwrap_or(0));
+            let before = earlier.get(&tid).copied().unwrap_or_default();
+            self.total = [0, 1].map(|kind| self.total[kind] + counts[kind].saturating_sub(before[kind]));
+            self.by_thread.insert(tid, counts);
+        }
+        self.total
+    }
+}
+
+struct Reading {
+    time: u64,
+    stat: Stat,
+    resident_bytes: u64,
+    totals: [Option<u64>; RATES.len()],
+}
+
+impl Reading {
+    fn take(pid: u32, switches: Option<&mut Switches>) -> Option<Self> {
+        let mut clock = 0;
+        // SAFETY: the call writes one clock id.
+        let has_clock = unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) } == 0;
+        let (cpu_time, time) = (has_clock.then(|| nanoseconds_of(clock)).flatten(), now());
+        let stat = Stat::of(pid)?;
+        // A process that has ended has no memory, even before it is reaped.
+        let resident_bytes = value_in(&procfs::text_of(format!("/proc/{pid}/status")), "VmRSS")? * 1024;
+        let io = procfs::text_of(format!("/proc/{pid}/io"));
+        let switches = switches.map(|switches| switches.read(pid));
+        let totals = [
+            cpu_time,
+            Some(stat.minor_faults),
+            Some(stat.major_faults),
+            switches.map(|[voluntary, _]| voluntary),
+            switches.map(|[_, involuntary]| involuntary),
+            value_in(&io, "rchar"),
+            value_in(&io, "wchar"),
+            value_in(&io, "read_bytes"),
+            value_in(&io, "write_bytes"),
+        ];
+        Some(Self { time, stat, resident_bytes, totals })
+    }
+}
+
+#[derive(Default)]
+struct Process {
+    /// With the name that it was given. A process that is read only once gets none.
+    track: Option<(Track, String)>,
+    last: Option<Reading>,
+    switches: Switches,
+}
+
+pub struct ProcessCounters {
+    resident: Operation,
+    rates: [Operation; RATES.len()],
+    processes: HashMap<u32, Process>,
+}
+
+impl ProcessCounters {
+    pub fn new() -> Self {
+        let rates = RATES.map(|(name, unit, _)| counter(DOMAIN, name, unit));
+        Self { resident: counter(DOMAIN, "Resident memory", "bytes"), rates, processes: HashMap::default() }
+    }
+
+    pub fn read(&mut self, family: &Family) {
+        let mut earlier = std::mem::take(&mut self.processes);
+        if !self.rates.iter().chain([&self.resident]).any(Operation::is_wanted) {
+            return;
+        }
+        let wants_switches = self.rates[SWITCHES].iter().any(Operation::is_selected);
+        for pid in family.pids() {
+            let mut process = earlier.remove(&pid).unwrap_or_default();
+            let Some(reading) = Reading::take(pid, wants_switches.then_some(&mut process.switches)) else {
+                continue;
+            };
+            if let Some(last) = process.last.take().filter(|last| last.stat.started == reading.stat.started) {
+                let name = &reading.stat.name;
+                process.track.take_if(|(_, given)| given != name);
+                let define = || (TrackSpec::process(pid).named(name).define(), name.clone());
+                self.emit(process.track.get_or_insert_with(define).0, &last, &reading);
+            }
+            process.last = Some(reading);
+            self.processes.insert(pid, process);
+        }
+    }
+
+    /// A counter's value holds from its time on, so a rate is dated at the start of its interval.
+    fn emit(&self, track: Track, last: &Reading, reading: &Reading) {
+        let seconds = (reading.time - last.time).max(1) as f64 / 1e9;
+        for (index, operation) in self.rates.iter().enumerate() {
+            if let Some(growth) =
+                reading.totals[index].and_then(|total| total.checked_sub(last.totals[index]?))
+            {
+                operation.event().on(track).at(last.time).counter(growth as f64 * RATES[index].2 / seconds);
+            }
+        }
+        self.resident.event().on(track).at(reading.time).counter(reading.resident_bytes as f64);
+    }
+}

@@ -1,0 +1,87 @@
+//! What the user should know about the samples.
+
+use rocprof_rs_plugin_api::{Severity, note};
+use std::path::Path;
+
+/// Fewer samples than this say little about a rate or a share.
+const FEWEST_TELLING: u64 = 20;
+const MOST_NAMED_BINARIES: usize = 5;
+
+#[derive(Default)]
+pub struct Tally {
+    samples: u64,
+    truncated: u64,
+    pub lost: u64,
+    pub unusable: u64,
+    pub was_throttled: bool,
+    timer_period: u64,
+    timer_nanoseconds: u64,
+}
+
+impl Tally {
+    pub fn count(&mut self, is_truncated: bool) {
+        self.samples += 1;
+        self.truncated += u64::from(is_truncated);
+    }
+
+    pub fn count_timer(&mut self, period: u64, nanoseconds: u64) {
+        self.timer_period = period;
+        self.timer_nanoseconds = self.timer_nanoseconds.saturating_add(nanoseconds);
+    }
+
+    pub fn report(&self, missing_binaries: &[&Path]) {
+        let warn = |text: String| note(Severity::Warning, &text);
+        if self.lost > 0 {
+            warn(format!(
+                "{} of {} samples were lost, as the launcher did not keep up: lower the frequency, or raise `ulimit -l`",
+                self.lost,
+                self.lost.saturating_add(self.samples)
+            ));
+        }
+        if self.unusable > 0 {
+            warn(format!(
+                "{} records of samples were lost, as the capture is damaged or incomplete",
+                self.unusable
+            ));
+        }
+        if self.was_throttled {
+            warn("the kernel held the frequency down (kernel.perf_event_max_sample_rate), so CPU times are too low".into());
+        }
+        if !missing_binaries.is_empty() {
+            let named =
+                missing_binaries.iter().take(MOST_NAMED_BINARIES).map(|path| path.display().to_string());
+            let more = if missing_binaries.len() > MOST_NAMED_BINARIES { " and more" } else { "" };
+            let named = named.collect::<Vec<_>>().join(", ");
+            warn(format!(
+                "these files have changed or gone since they ran, so stacks lack their symbols: {named}{more}"
+            ));
+        }
+        if self.samples < FEWEST_TELLING {
+            return;
+        }
+        if self.truncated * 20 > self.samples {
+            warn(format!(
+                "{}% of the stacks are [truncated]: they are deeper than plugins.sampling.stack_size, or pass \
+                 through code without unwind tables",
+                self.truncated * 100 / self.samples
+            ));
+        }
+        if self.timer_nanoseconds > 0 {
+            let asked = 1e9 / self.timer_period as f64;
+            let real = two_digits(self.samples as f64 * 1e9 / self.timer_nanoseconds as f64);
+            if real < asked * 0.95 {
+                let text = format!(
+                    "CPU timers sampled at about {real:.0} Hz, not {asked:.0} Hz, as they follow the kernel's tick; \
+                     each sample is weighted by the time that it stands for"
+                );
+                note(Severity::Info, &text);
+            }
+        }
+    }
+}
+
+/// Rounded so that the ranks of a job say the same, which is then shown once.
+fn two_digits(number: f64) -> f64 {
+    let unit = 10f64.powi(number.log10().floor() as i32 - 1);
+    (number / unit).round() * unit
+}
