@@ -124,6 +124,7 @@ impl Device {
         ];
         let properties = driver_node.into_iter().flat_map(|node| &topology[node]);
         fields.extend(properties.map(|(name, &value)| Field::new(Key::new(name), value)));
+        fields.extend(driver_node.map(|node| Field::new(Key::new("node_id"), node)));
         let mut name = device.product.clone();
         if device.is_gpu {
             name = format!("GPU ({name}, {bus_id})");

@@ -25,6 +25,8 @@ struct Options {
     kernel_include_regex: Option<String>,
     kernel_exclude_regex: Option<String>,
     kernel_iteration_range: Vec<String>,
+    hsa_core_only: bool,
+    hsa_amd_only: bool,
     /// Nanoseconds.
     exit_timeout: u64,
 }

@@ -220,8 +220,8 @@ impl Current {
             Role::DestroysStream => streams.destroy(stream),
             Role::ResetsDevice => streams.destroy_all_on(library.current_device()),
             Role::BeginsCapture => streams.begin_capture(stream),
-            // SAFETY: the program is passing the same graph to HIP.
             Role::InstantiatesGraph => {
+                // SAFETY: the program is passing the same graph to HIP.
                 self.graph_size = unsafe { library.count_recorded_nodes(arguments.object) }
             }
             Role::AltersGraph => drop(lock(&tracer.graph_sizes).remove(&arguments.object)),
@@ -321,7 +321,7 @@ impl Current {
             (Role::ResetsDevice, _) => tracer.current_gpu().into_iter().for_each(|gpu| memory.reset(gpu)),
             (Role::EndsCapture, _) => streams.end_capture(stream.unwrap_or(NULL_STREAM)),
             (Role::InstantiatesGraph, Some(made)) => {
-                drop(lock(&tracer.graph_sizes).insert(made, self.graph_size))
+                lock(&tracer.graph_sizes).insert(made, self.graph_size);
             }
             (Role::LoadsModule, Some(module)) => kernels.module_loaded(module),
             (Role::GetsFunction, Some(function)) => kernels.function_found(object, function),

@@ -96,9 +96,9 @@ impl Kernels {
         node: u32,
         function: Handle,
     ) -> Run {
+        let name = if name.is_null() { c"(unnamed kernel)".as_ptr() } else { name };
         // SAFETY: the caller's promise.
-        let spelling =
-            || if name.is_null() { b"(unnamed kernel)" } else { unsafe { CStr::from_ptr(name) }.to_bytes() };
+        let spelling = || unsafe { CStr::from_ptr(name) }.to_bytes();
         let known = &mut *lock(&self.known);
         if std::mem::replace(&mut known.generation, code_objects::generation()) != known.generation {
             known.launched.clear();

@@ -18,10 +18,13 @@ pub const NULL_STREAM: Handle = 0;
 pub const LEGACY_STREAM: Handle = 1;
 pub const PER_THREAD_STREAM: Handle = 2;
 
+type Demangle = unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
+
 macro_rules! functions {
     ($($field:ident = $name:literal: fn($($argument:ty),*) -> $result:ty,)*) => {
         pub struct Library {
             $($field: unsafe extern "C" fn($($argument),*) -> $result,)*
+            demangle: Option<Demangle>,
         }
 
         impl Library {
@@ -32,7 +35,10 @@ macro_rules! functions {
                 Ok(Self {$(
                     // SAFETY: the list below gives each function its type from HIP's headers.
                     $field: unsafe { function(&library, $name) }.context(concat!("it lacks ", $name))?,
-                )*})
+                )*
+                    // SAFETY: that is its type in the C++ ABI.
+                    demangle: unsafe { function(&library, "__cxa_demangle") },
+                })
             }
         }
     };
@@ -53,7 +59,6 @@ functions! {
     exchange_capture_mode = "hipThreadExchangeStreamCaptureMode": fn(*mut c_int) -> c_int,
     graph_nodes = "hipGraphGetNodes": fn(Handle, *mut Handle, *mut usize) -> c_int,
     node_type = "hipGraphNodeGetType": fn(Handle, *mut c_int) -> c_int,
-    demangle = "__cxa_demangle": fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char,
 }
 
 impl Library {
@@ -162,7 +167,7 @@ impl Library {
         let symbol = CString::new(symbol).ok().filter(|_| symbol.starts_with(b"_Z"))?;
         // SAFETY: the result is null, or a string from `malloc`.
         unsafe {
-            let text = (self.demangle)(symbol.as_ptr(), null_mut(), null_mut(), null_mut());
+            let text = self.demangle?(symbol.as_ptr(), null_mut(), null_mut(), null_mut());
             let copy = (!text.is_null()).then(|| CStr::from_ptr(text).to_bytes().to_vec());
             libc::free(text.cast());
             copy

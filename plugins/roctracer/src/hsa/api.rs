@@ -1,6 +1,7 @@
 //! The domain `hsa_api`: a span around each call of the core and AMD extension tables.
 
 use super::{Entries, Next, table_of};
+use crate::Options;
 use rocprof_rs_plugin_api::{Field, Key, Kind, Operation, guard};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -19,8 +20,16 @@ pub fn hook_if_selected(entries: &Entries) {
     };
     let operations = OPERATIONS.get_or_init(|| entries.0.iter().map(define).collect());
     if operations.iter().any(Operation::is_selected) && !IS_HOOKED.swap(true, SeqCst) {
-        for (((_, entry), next), &wrapper) in entries.0.iter().zip(&NEXT).zip(WRAPPERS.as_flattened()) {
-            next.displace(entry, wrapper as usize);
+        let left_out =
+            Options::read().ok().and_then(|options| match (options.hsa_core_only, options.hsa_amd_only) {
+                (true, false) => Some("amd"),
+                (false, true) => Some("core"),
+                _ => None,
+            });
+        for (((name, entry), next), &wrapper) in entries.0.iter().zip(&NEXT).zip(WRAPPERS.as_flattened()) {
+            if Some(table_of(name)) != left_out {
+                next.displace(entry, wrapper as usize);
+            }
         }
     }
 }

@@ -1,0 +1,82 @@
+//! Getting the records that HIP holds back, and saying so when some never come.
+
+use crate::*;
+use e2e::{Running, wait_until};
+
+fn start_idle(scratch: &Scratch, hip: Hip, mode: &str) -> Running {
+    let running = profile(scratch, hip, &[], &["hip_idle.hip", mode]).spawn();
+    running.wait_for_stdout("idle");
+    running
+}
+
+/// Reads the capture without asking the program for anything.
+fn kernels_so_far(scratch: &Scratch) -> i64 {
+    scratch.rocprof(["export", "out", "-f", "pftrace"]).succeeds();
+    scratch.trace("out").count(&format!("{KERNELS} and name = 'work()'"))
+}
+
+#[test]
+fn an_idle_worker_that_is_killed_keeps_all_900_kernels() {
+    for (hip, mode) in
+        Hip::ALL.into_iter().flat_map(|hip| ["stream", "null", "copy", "graph"].map(|mode| (hip, mode)))
+    {
+        let scratch = Scratch::new();
+        let mut running = start_idle(&scratch, hip, mode);
+        wait_until(&format!("{hip:?} delivers in mode {mode}"), || kernels_so_far(&scratch) == 900);
+        running.signal_group(libc::SIGKILL);
+        running.wait();
+        assert_eq!(kernels_so_far(&scratch), 900);
+    }
+}
+
+#[test]
+fn ctl_flush_on_a_quiet_server_shows_every_kernel() {
+    for hip in Hip::ALL {
+        let scratch = Scratch::new();
+        let running =
+            profile(&scratch, hip, &[], &["hip_idle.hip", "stream"]).env("FAKE_GPU_KERNEL_NS", "10").spawn();
+        running.wait_for_stdout("idle");
+        scratch.rocprof(["ctl", "flush", "out"]).succeeds();
+        assert_eq!(kernels_so_far(&scratch), 900);
+    }
+}
+
+#[test]
+fn a_hung_kernel_is_counted_as_missing_and_the_call_that_waits_for_it_is_named() {
+    for hip in Hip::ALL {
+        let scratch = Scratch::new();
+        let mut running = start_idle(&scratch, hip, "hung");
+        let is_waiting = "select count(*) from slice where name = 'hipStreamSynchronize' and dur = -1";
+        wait_until("it hangs", || {
+            kernels_so_far(&scratch) == 900 && scratch.trace("out").count(is_waiting) == 1
+        });
+        running.signal(libc::SIGTERM);
+        let output = running.wait();
+        let warning =
+            output.stderr.lines().find(|line| line.contains("hipLaunchKernel") && line.contains("record"));
+        assert!(warning.is_some_and(|line| line.contains("1 ")), "{output}");
+        assert!(
+            output.stderr.contains("exit_timeout") && output.stderr.contains("hipStreamSynchronize"),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn fetching_records_disturbs_no_destruction_capture_or_other_stream() {
+    for hip in Hip::ALL {
+        let scratch = Scratch::new();
+        let (_, trace) = complete(&scratch, profile(&scratch, hip, &[], &["hip_undisturbed.hip"]));
+        assert_eq!(trace.counts([KERNELS, LAUNCHED_KERNELS]), [62, 62]);
+    }
+}
+
+#[test]
+fn the_wait_at_exit_is_bounded_and_explained() {
+    let scratch = Scratch::new();
+    let options = ["--set", "plugins.roctracer.exit_timeout=200ms"];
+    let command =
+        ways_in::ctypes(&scratch, Hip::V6, &options, 3, &[16]).env("FAKE_GPU_KERNELS", "tuned=1500000000");
+    let output = command.succeeds();
+    assert!(output.stderr.contains("still busy 200ms after"), "{output}");
+}
