@@ -5,7 +5,7 @@ use crate::view::Facts;
 use rocprof_rs_plugin_api::Severity;
 use rocprof_rs_plugin_api::view::Catalog;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The run as a whole, whatever was selected.
 #[derive(Clone, Debug, Serialize)]
@@ -81,6 +81,10 @@ pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {
     if facts.dropped > 0 {
         warnings.push(dropped(facts));
     }
+    if facts.sessions.iter().any(|session| session.has_evicted) {
+        warnings
+            .push("The size limit was reached: earlier events were discarded, and the latest kept.".into());
+    }
     warnings.extend(facts.missing_work.iter().map(|work| {
         let (records, launches) = (counted(work.records, "device record"), counted(work.launches, "call"));
         let call = catalog.operations[work.operation as usize].name;
@@ -97,9 +101,12 @@ pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {
 }
 
 fn dropped(facts: &Facts) -> String {
-    let why = match facts.sessions.iter().any(|session| session.info.limit.is_some()) {
-        true => "the capture reached its size limit, or the disk was full",
-        false => "the disk was full, or a quota or file size limit was reached",
+    let causes: BTreeSet<_> =
+        facts.sessions.iter().filter_map(|session| session.drop_cause.as_deref()).collect();
+    let why = if causes.is_empty() {
+        "there was no room for them".into()
+    } else {
+        Vec::from_iter(causes).join("; ")
     };
     format!("{} dropped: {why}.", counted(facts.dropped, "event"))
 }
@@ -114,8 +121,9 @@ fn endings(facts: &Facts) -> impl Iterator<Item = Note> {
                 (Severity::Warning, format!("was ended by {}", name.unwrap_or(format!("signal {signal}"))))
             }
             Some((_, Some(code))) if code != 0 => (Severity::Info, format!("exited with status {code}")),
+            None if session.is_live => (Severity::Info, "is still running".into()),
             None if session.info.has_launcher => {
-                (Severity::Info, "is still running, or its launcher was killed".into())
+                (Severity::Info, "lost its launcher, so how it ended is not known".into())
             }
             _ => continue,
         };

@@ -27,10 +27,7 @@ impl<'a> Agent<'a> {
     }
 
     fn host(&self) -> Option<&'a str> {
-        match self.catalog.processes.get(self.track.process as usize) {
-            Some(process) => Some(process.host.as_str()),
-            None => self.field("host")?.as_str(),
-        }
+        Field::find(&self.track.fields, Key::HOST)?.as_str()
     }
 
     fn number(&self, name: &str) -> Option<u64> {

@@ -1,29 +1,34 @@
 //! When the capture was recording. A pause is not idle time.
 
 use crate::view::{Edge, Facts};
-use foldhash::HashMap;
+use foldhash::HashSet;
 use rocprof_rs_plugin_api::view::{Catalog, NONE};
 
-/// The part of the selected period in which anything recorded.
+/// The part of the selected period in which any process recorded.
 pub fn recorded_ns(catalog: &Catalog, facts: &Facts) -> u64 {
-    if facts.edges.is_empty() {
-        let never_on =
-            !facts.sessions.is_empty() && facts.sessions.iter().all(|session| session.info.starts_off);
-        return if never_on && facts.events == 0 { 0 } else { catalog.end.saturating_sub(catalog.begin) };
-    }
-    // Before its first edge, a recorder was in the opposite state.
-    let mut is_on: HashMap<_, _> =
-        facts.edges.iter().rev().map(|edge| (edge.process, !edge.is_recording)).collect();
-    let mut recorders = is_on.values().filter(|&&is_on| is_on).count();
+    let mut session_is_on =
+        facts.sessions.is_empty() || facts.sessions.iter().any(|session| !session.info.starts_off);
+    // The processes that have since switched themselves the other way.
+    let mut dissenters = HashSet::default();
     let (mut recorded, mut since) = (0, catalog.begin);
-    for edge in &facts.edges {
+    for edge in facts.edges.iter().chain([&Edge { time: catalog.end, process: NONE, is_recording: false }]) {
         let time = edge.time.min(catalog.end).max(since);
-        recorded += if recorders > 0 { time - since } else { 0 };
+        let is_on = match session_is_on {
+            true => dissenters.len() < catalog.processes.len().max(1),
+            false => !dissenters.is_empty(),
+        };
+        recorded += if is_on { time - since } else { 0 };
         since = time;
-        let was_on = is_on.insert(edge.process, edge.is_recording) == Some(true);
-        recorders = recorders + usize::from(edge.is_recording) - usize::from(was_on);
+        if edge.process == NONE {
+            session_is_on = edge.is_recording;
+            dissenters.clear();
+        } else if edge.is_recording == session_is_on {
+            dissenters.remove(&edge.process);
+        } else {
+            dissenters.insert(edge.process);
+        }
     }
-    recorded + if recorders > 0 { catalog.end.saturating_sub(since) } else { 0 }
+    recorded
 }
 
 /// Whether `process` resumed recording between two times, so that what it did meanwhile is unknown.

@@ -128,16 +128,16 @@ impl<'a> Sweep<'a> {
 
     #[inline]
     fn enter(&mut self, span: &Event, place: Place, call: Option<(RowId, Effect)>) {
-        if !span.is_detached
-            && let Some((thread, cuts)) = self.blamable(place)
-        {
+        if let Some((thread, cuts)) = self.blamable(place) {
             thread.enter(span, call, cuts);
         }
     }
 
     #[inline]
     fn add_call(&mut self, call: &Event, place: Place, id: RowId, waits: bool) {
-        let Some(thread) = self.threads.get_mut(place.thread as usize) else { return };
+        let Some(thread) = self.threads.get_mut(place.thread as usize).filter(|_| !call.is_detached) else {
+            return;
+        };
         if waits {
             let ns = thread.block(call);
             let rank = self.ranks.get_mut(place.rank as usize).map(|rank| &mut rank.blocked_ns);

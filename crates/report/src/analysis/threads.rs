@@ -69,7 +69,10 @@ impl Thread {
     #[inline]
     pub fn enter(&mut self, span: &Event, call: Option<(RowId, Effect)>, cuts: &[u64]) {
         self.advance(span.begin, cuts);
-        self.open.push((span.end, Activity { path: span.path, call: self.activity().call.or(call) }));
+        let activity = Activity { path: span.path, call: self.activity().call.or(call) };
+        // A detached range may outlast those that were open before it, and then takes over from them.
+        while self.open.pop_if(|&mut (end, _)| end <= span.end).is_some() {}
+        self.open.push((span.end, activity));
     }
 
     pub fn sample(&mut self, time: u64, function: u32, cuts: &[u64]) {

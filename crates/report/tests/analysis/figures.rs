@@ -125,6 +125,17 @@ fn a_gap_of_many_events_is_blamed_exactly_beside_a_busy_device() {
 }
 
 #[test]
+fn ranges_that_do_not_nest_take_the_blame_in_turn() {
+    let (mut script, rank) = Script::alone();
+    script.kernel(rank, "first", 0, 5..100);
+    script.range(rank, "fetch", 100..400, |_| {});
+    script.range(rank, "decode", 300..1000, |_| {});
+    script.kernel(rank, "second", 1000, 1005..1100);
+    let expected = [("decode".into(), "", 700), ("fetch".into(), "", 200), (String::new(), "launch", 5)];
+    assert_eq!(causes(&script.report()), expected);
+}
+
+#[test]
 fn a_pause_is_not_idle_time() {
     let (mut script, rank) = Script::alone();
     script.kernel(rank, "before", 0, 10..100);
