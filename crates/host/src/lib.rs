@@ -17,4 +17,4 @@ pub mod places;
 #[cfg(feature = "config")]
 pub mod suggest;
 
-pub use runtime::{Host, Recording, remote, start_in_program};
+pub use runtime::{Host, Recording, SESSION_VARIABLE, remote, start_in_program};

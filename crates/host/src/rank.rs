@@ -70,7 +70,9 @@ fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Rank> {
         Some((number(launcher.rank)?, number(launcher.size)?)).filter(|(rank, size)| rank < size)
     };
     let [inner @ .., slurm] = &LAUNCHERS;
-    let step = number("SLURM_STEP_ID").filter(|&step| step < FIRST_SPECIAL_STEP);
+    // Of the tasks of `srun --pty bash`, only the first has a user.
+    let is_interactive = variable("SLURM_PTY_PORT").is_some();
+    let step = number("SLURM_STEP_ID").filter(|&step| step < FIRST_SPECIAL_STEP && !is_interactive);
     let in_step = step.and_then(|_| place(slurm));
 
     let started_by = inner.iter().find_map(|launcher| Some((launcher, place(launcher)?)));
@@ -108,6 +110,7 @@ mod tests {
         assert_eq!(rank(STEP), Some(Rank { rank: 3, size: 4, job: "slurm-81.2".into() }));
         assert_eq!(rank("SLURM_JOB_ID=81 SLURM_PROCID=0 SLURM_NTASKS=4"), None);
         assert_eq!(rank(&format!("{STEP} SLURM_STEP_ID=4294967290")), None);
+        assert_eq!(rank(&format!("{STEP} SLURM_PTY_PORT=40001")), None);
     }
 
     #[test]

@@ -1,19 +1,53 @@
 //! The commands, one to a file.
 
+mod ctl;
+mod diff;
+mod env;
+mod export;
+mod import;
+mod report;
 mod run;
 
+use crate::settings::{Scope, with_flags};
 use anyhow::Result;
+use clap::ArgMatches;
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    Run(run::Run),
+    Run(run::Args),
+    Report(report::Args),
+    Export(export::Args),
+    Diff(diff::Args),
+    Ctl(ctl::Args),
+    Env(env::Args),
+    Import(import::Args),
+}
+
+/// Gives the commands that take a configuration its flags, and those of the installed plugins.
+pub fn with_settings(cli: clap::Command) -> clap::Command {
+    let refuse = |_: &str| Err::<String, _>("this command writes no files; `export` does");
+    cli.mut_subcommands(|command| match command.get_name() {
+        "run" | "env" => with_flags(command, Scope::Record),
+        "export" | "import" => with_flags(command, Scope::Export),
+        "report" | "diff" => {
+            with_flags(command, Scope::Export).mut_arg("formats", |arg| arg.hide(true).value_parser(refuse))
+        }
+        _ => command,
+    })
 }
 
 impl Command {
-    pub fn execute(self) -> Result<ExitCode> {
+    /// `matches` are the command's own.
+    pub fn execute(self, matches: &ArgMatches) -> Result<ExitCode> {
         match self {
-            Self::Run(command) => command.execute(),
+            Self::Run(command) => command.run(matches),
+            Self::Report(command) => command.run(matches),
+            Self::Export(command) => command.run(matches),
+            Self::Diff(command) => command.run(matches),
+            Self::Ctl(command) => command.run(),
+            Self::Env(command) => command.run(matches),
+            Self::Import(command) => command.run(matches),
         }
     }
 }

@@ -16,7 +16,7 @@ mod sync;
 mod tables;
 
 pub use launcher::Recording;
-pub use program::start_in_program;
+pub use program::{SESSION_VARIABLE, start_in_program};
 pub use switch::remote;
 
 use crate::plan::Plan;

@@ -22,7 +22,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
-const SESSION_VARIABLE: &str = "ROCPROF_RS_SESSION";
+/// Only a process that has this variable records.
+pub const SESSION_VARIABLE: &str = "ROCPROF_RS_SESSION";
 const PLAN_VARIABLE: &str = "ROCPROF_RS_PLAN";
 /// Bytes of a command line that are stored.
 const LONGEST_COMMAND: usize = 8 << 10;

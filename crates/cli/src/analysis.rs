@@ -1,0 +1,127 @@
+//! From a capture to its report and its exports, which all read one view at the same time.
+
+use crate::output::staging::{self, Renamed, Staging};
+use crate::{capture, console};
+use anyhow::{Context, Result, anyhow};
+use rocprof_rs_host::Host;
+use rocprof_rs_host::config::Config;
+use rocprof_rs_plugin_api::Severity;
+use rocprof_rs_plugin_api::abi::ViewHandle;
+use rocprof_rs_plugin_api::jobs::{ExportReply, ExportRequest, names};
+use rocprof_rs_report::view::{CaptureView, Selection};
+use rocprof_rs_report::{Report, Screen};
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Which exporters run, and what becomes of their files.
+#[derive(Clone, Copy)]
+pub enum Exports<'a> {
+    /// All that are selected; their files go to this directory.
+    To(&'a Path),
+    /// Those that may have tables for the report; their files are thrown away.
+    TablesOnly,
+    None,
+}
+
+pub struct Analysis<'a> {
+    pub host: &'a Host,
+    pub config: &'a Config,
+    pub directory: &'a Path,
+    pub selection: &'a Selection,
+}
+
+pub struct Outcome {
+    pub report: Report,
+    /// Whether a resolver or an exporter failed. The report says why.
+    pub has_failed: bool,
+    wants_summary: bool,
+}
+
+impl Analysis<'_> {
+    pub fn run(&self, exports: Exports) -> Result<Outcome> {
+        let mut failures = capture::resolve(self.host, self.directory)?;
+        let selection =
+            Selection { truncate_kernels: self.config.report.truncate_kernels, ..self.selection.clone() };
+        let view = CaptureView::open(self.directory, &selection, Box::new(console::progress))?;
+        let handle = &ViewHandle::new(&view);
+        if let Exports::To(destination) = exports {
+            staging::sweep(destination);
+        }
+        let (report, replies) = std::thread::scope(|scope| {
+            let start = |plugin| scope.spawn(move || self.export(plugin, handle, exports));
+            let exporters: Vec<_> = self.exporters(exports).map(|plugin| (plugin, start(plugin))).collect();
+            let report = Report::build(&view, view.facts());
+            let replies = exporters.into_iter().map(|(plugin, thread)| {
+                thread
+                    .join()
+                    .unwrap_or_else(|_| Err(anyhow!("{plugin} panicked")))
+                    .context("an export failed")
+            });
+            (report, replies.collect::<Vec<_>>())
+        });
+        console::progress("", 0, 0);
+
+        let mut report = report?;
+        let destination = if let Exports::To(destination) = exports { destination } else { self.directory };
+        for reply in replies {
+            match reply {
+                Ok(reply) => report.add_export(destination, reply),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        failures.iter().for_each(|failure| report.add_note(Severity::Error, format!("{failure:#}")));
+        self.host.take_messages().into_iter().for_each(|(severity, text)| report.add_note(severity, text));
+        Ok(Outcome { report, has_failed: !failures.is_empty(), wants_summary: self.config.report.summary })
+    }
+
+    fn exporters(&self, exports: Exports) -> impl Iterator<Item = &str> {
+        let plugins = self.config.plan.plugins.iter().map(|plugin| plugin.name.as_str());
+        plugins.filter(move |plugin| {
+            self.host.has_job(plugin, names::EXPORT)
+                && match exports {
+                    Exports::To(_) => true,
+                    Exports::TablesOnly => !self.config.manifest(plugin).only_writes_formats(),
+                    Exports::None => false,
+                }
+        })
+    }
+
+    fn export(&self, plugin: &str, view: &ViewHandle, exports: Exports) -> Result<ExportReply> {
+        let (staging, formats) = match exports {
+            Exports::To(destination) => (Staging::new(destination)?, self.config.formats_of(plugin)),
+            _ => (Staging::new(&std::env::temp_dir())?, Vec::new()),
+        };
+        let folders =
+            capture::sessions(self.directory)?.into_iter().map(|session| session.attachments(plugin));
+        let attachments = folders.filter(|folder| folder.exists()).map(Into::into).collect();
+        let request = ExportRequest { staging: staging.path().into(), formats, attachments };
+        let mut reply: ExportReply = self.host.run_job(plugin, names::EXPORT, &request, Some(view))?;
+        match exports {
+            Exports::To(_) => staging.publish()?.into_iter().for_each(|file| note_renamed(&mut reply, &file)),
+            _ => reply.files.clear(),
+        }
+        Ok(reply)
+    }
+}
+
+fn note_renamed(reply: &mut ExportReply, Renamed { wanted, given }: &Renamed) {
+    let announced = reply.files.iter_mut().filter(|file| Path::new(&file.path) == wanted);
+    announced.for_each(|file| file.path = given.to_string_lossy().into_owned());
+    let note = format!("{} is yours and stays as it is; the export is {}", wanted.display(), given.display());
+    reply.notes.push((Severity::Warning, note));
+}
+
+impl Outcome {
+    /// Prints the summary on stderr; with `--quiet`, only what went wrong.
+    pub fn summarise(&self) {
+        if console::is_quiet() || !self.wants_summary {
+            self.report.notes.iter().for_each(|note| console::say(note.severity, &note.text));
+        } else {
+            console::write(&self.report.summary(&Screen::stderr()));
+        }
+    }
+
+    pub fn exit_code(&self) -> ExitCode {
+        u8::from(self.has_failed).into()
+    }
+}
