@@ -134,7 +134,8 @@ struct Held {
 
 impl Held {
     fn has_room(&self) -> bool {
-        self.binaries.len() + self.perf_maps.len() < *DESCRIPTOR_LIMIT / 2
+        static DESCRIPTOR_LIMIT: LazyLock<usize> = LazyLock::new(raise_descriptor_limit);
+        self.binaries.len() + self.perf_maps.len() < *DESCRIPTOR_LIMIT / 4
     }
 }
 
@@ -143,8 +144,8 @@ fn held() -> MutexGuard<'static, Held> {
     HELD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Raised as far as allowed on first use, which is after the program has inherited the old limit.
-static DESCRIPTOR_LIMIT: LazyLock<usize> = LazyLock::new(|| {
+/// Returns the new limit. Call it only once the program has inherited the old one.
+pub fn raise_descriptor_limit() -> usize {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: each call is given a valid `rlimit`.
     unsafe {
@@ -153,7 +154,7 @@ static DESCRIPTOR_LIMIT: LazyLock<usize> = LazyLock::new(|| {
         libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
     }
     limit.rlim_cur as usize
-});
+}
 
 /// Holds the file behind a mapping of a running process. Returns it with its bias: what to take from an
 /// address of the process to get that of the file's headers. Generated code has neither.

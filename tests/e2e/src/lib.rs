@@ -19,5 +19,5 @@ mod trace;
 pub use cargo::{cdylib, rocprof_rs};
 pub use command::{Cmd, Output, Running, Scratch, wait_until};
 pub use program::{Program, source};
-pub use toolchain::{Hip, checkout, python};
+pub use toolchain::{Hip, checkout, python, python312};
 pub use trace::{Rows, Trace};

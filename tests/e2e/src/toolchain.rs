@@ -21,6 +21,11 @@ pub fn python() -> PathBuf {
     installed("venv/bin/python")
 }
 
+/// Python 3.12, with no packages.
+pub fn python312() -> PathBuf {
+    installed("python312/bin/python")
+}
+
 /// One of AMD's real HIP runtimes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Hip {

@@ -1,5 +1,5 @@
 //! Opens perf events. One that children inherit can have a buffer only if it is bound to a CPU, so there is
-//! an event and a ring for each CPU.
+//! a set of events and a ring for each CPU.
 
 use super::ring::Ring;
 use crate::options::Options;
@@ -49,22 +49,29 @@ fn software_event(kind: u32) -> perf_event_attr {
     attributes
 }
 
-/// The layout of its messages is what [`message`](super::message) parses.
-fn sampling_event(options: &Options) -> perf_event_attr {
-    let mut attributes = software_event(sys::PERF_COUNT_SW_CPU_CLOCK);
-    attributes.__bindgen_anon_1.sample_period = options.period();
-    attributes.sample_type = u64::from(
-        sys::PERF_SAMPLE_TID
-            | sys::PERF_SAMPLE_TIME
-            | sys::PERF_SAMPLE_REGS_USER
-            | sys::PERF_SAMPLE_STACK_USER,
-    );
-    attributes.sample_regs_user =
-        1 << sys::PERF_REG_X86_BP | 1 << sys::PERF_REG_X86_SP | 1 << sys::PERF_REG_X86_IP;
-    attributes.sample_stack_user = options.stack_size() as u32;
+/// An event that follows a program. Its messages have the layout that [`message`](super::message) parses.
+fn following_event(kind: u32) -> perf_event_attr {
+    let mut attributes = software_event(kind);
+    attributes.sample_type = (sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
     attributes.set_inherit(1);
     attributes.set_enable_on_exec(1);
     attributes.set_sample_id_all(1);
+    attributes
+}
+
+fn sampling_event(options: &Options) -> perf_event_attr {
+    let mut attributes = following_event(sys::PERF_COUNT_SW_CPU_CLOCK);
+    attributes.__bindgen_anon_1.sample_period = options.period();
+    attributes.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+    attributes.sample_regs_user =
+        1 << sys::PERF_REG_X86_BP | 1 << sys::PERF_REG_X86_SP | 1 << sys::PERF_REG_X86_IP;
+    attributes.sample_stack_user = options.stack_size() as u32;
+    attributes
+}
+
+/// Tells of processes, threads and code, also while sampling is switched off.
+fn tracking_event() -> perf_event_attr {
+    let mut attributes = following_event(sys::PERF_COUNT_SW_DUMMY);
     attributes.set_mmap(1);
     attributes.set_mmap2(1);
     attributes.set_comm(1);
@@ -156,28 +163,35 @@ impl Reservation {
 
     /// Sampling begins when the process next executes a program.
     pub fn attach(self, pid: u32) -> Result<(Events, Vec<Ring>)> {
-        let attach = |buffer: CpuBuffer| {
-            let event = open(&self.attributes, pid, buffer.cpu)?;
-            // SAFETY: both are open perf events.
-            match unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), buffer.owner.as_raw_fd()) } {
-                0 => Ok((event, buffer.ring)),
-                _ => Err(io::Error::last_os_error()),
-            }
+        crate::binary::raise_descriptor_limit();
+        let attach = |attributes: perf_event_attr| -> Result<Vec<File>> {
+            let on_cpu = |buffer: &CpuBuffer| {
+                let event = open(&attributes, pid, buffer.cpu)?;
+                // SAFETY: both are open perf events.
+                match unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), buffer.owner.as_raw_fd()) } {
+                    0 => Ok(event),
+                    _ => Err(io::Error::last_os_error()),
+                }
+            };
+            let events: io::Result<_> = self.buffers.iter().map(on_cpu).collect();
+            events.context("cannot attach perf events to the program")
         };
-        let attached: io::Result<(Vec<_>, Vec<_>)> = self.buffers.into_iter().map(attach).collect();
-        let (events, rings) = attached.context("cannot attach perf events to the program")?;
-        Ok((Events(events), rings))
+        let events = Events { sampling: attach(self.attributes)?, _tracking: attach(tracking_event())? };
+        Ok((events, self.buffers.into_iter().map(|buffer| buffer.ring).collect()))
     }
 }
 
 /// The events that follow a program.
-pub struct Events(Vec<File>);
+pub struct Events {
+    sampling: Vec<File>,
+    _tracking: Vec<File>,
+}
 
 impl Events {
     /// Returns when a ring is a quarter full, or soon anyway.
     pub fn wait(&self) {
         let watch = |event: &File| libc::pollfd { fd: event.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        let mut watched: Vec<_> = self.0.iter().map(watch).collect();
+        let mut watched: Vec<_> = self.sampling.iter().map(watch).collect();
         // SAFETY: the pointer and the count are those of `watched`.
         unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as _, LONGEST_WAIT.as_millis() as i32) };
         // Once the program has ended, `poll` no longer waits.
@@ -186,21 +200,22 @@ impl Events {
         }
     }
 
-    /// Stops sampling the descendants that outlive the program.
-    pub fn disable(&self) {
-        for event in &self.0 {
+    /// Switches sampling on or off, in all descendants.
+    pub fn switch(&self, is_on: bool) {
+        let command = if is_on { ioctls::ENABLE } else { ioctls::DISABLE };
+        for event in &self.sampling {
             // SAFETY: it is an open perf event.
-            unsafe { ioctls::DISABLE(event.as_raw_fd(), 0) };
+            unsafe { command(event.as_raw_fd(), 0) };
         }
     }
 
-    /// How many messages found no room; 0 before Linux 6.0.
+    /// How many samples found no room; 0 before Linux 6.0.
     pub fn lost(&self) -> u64 {
         let lost = |mut event: &File| {
             let mut count_and_lost = [0; 16];
             event.read(&mut count_and_lost).ok()?;
             count_and_lost.last_chunk().copied().map(u64::from_ne_bytes)
         };
-        self.0.iter().filter_map(lost).sum()
+        self.sampling.iter().filter_map(lost).sum()
     }
 }

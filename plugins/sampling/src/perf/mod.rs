@@ -1,8 +1,5 @@
 //! Samples the program and its descendants from the launcher. Stacks are unwound straight from the kernel's
 //! buffers, so no stack memory is ever stored.
-//!
-//! Sampling goes on while recording is off, since any process may resume by itself; the view leaves those
-//! samples out.
 
 mod event;
 mod message;
@@ -18,11 +15,15 @@ use event::Events;
 use message::Message;
 use ring::Ring;
 use rocprof_rs_plugin_api::anyhow::Context;
-use rocprof_rs_plugin_api::{Absent, Component, Place, Result, now, options, program_pid};
+use rocprof_rs_plugin_api::{Absent, Component, Place, Result, control, now, options, program_pid};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::{Arc, Mutex, PoisonError};
 use tracker::Tracker;
+
+/// Sampling goes on for this long after recording stops, and the view leaves those samples out. A program
+/// that pauses and resumes in quick turns then never has to wait for the launcher to switch it on.
+const AFTERRUN: u64 = 1_000_000_000;
 
 static RESERVATION: Mutex<Option<Reservation>> = Mutex::new(None);
 
@@ -32,13 +33,40 @@ pub fn reserve(options: &Options) -> Result<()> {
     Ok(())
 }
 
+#[derive(Clone, Copy)]
+enum Switch {
+    On,
+    OffAt(u64),
+    Off,
+}
+
 struct Reader {
+    events: Arc<Events>,
+    switch: Switch,
     rings: Vec<Ring>,
     tracker: Tracker,
     scratch: Vec<u8>,
 }
 
 impl Reader {
+    fn work(&mut self) {
+        if control::is_recording() {
+            self.switch_on();
+        } else if let Switch::On = self.switch {
+            self.switch = Switch::OffAt(now() + AFTERRUN);
+        } else if matches!(self.switch, Switch::OffAt(time) if time <= now()) {
+            self.events.switch(false);
+            self.switch = Switch::Off;
+        }
+        self.drain();
+    }
+
+    fn switch_on(&mut self) {
+        if let Switch::Off = std::mem::replace(&mut self.switch, Switch::On) {
+            self.events.switch(true);
+        }
+    }
+
     /// Merges the CPUs' messages by time. Those after this moment wait, because a message that they
     /// depend on may be written to a ring that has already been looked at.
     fn drain(&mut self) {
@@ -57,10 +85,7 @@ impl Reader {
     }
 }
 
-pub struct Sampler {
-    events: Arc<Events>,
-    reader: Worker<Reader>,
-}
+pub struct Sampler(Worker<Reader>);
 
 impl Component for Sampler {
     const NAME: &'static str = "sampling-perf";
@@ -73,24 +98,28 @@ impl Component for Sampler {
         let reservation = RESERVATION.lock().unwrap_or_else(PoisonError::into_inner).take();
         let (events, rings) = reservation.context("no buffers were reserved")?.attach(pid)?;
         Record::Start { period: options.period(), stack_size: options.stack_size() as u32 }.write(&[]);
-        let reader = Reader { rings, tracker: Tracker::default(), scratch: Vec::new() };
         let events = Arc::new(events);
-        let watched = Arc::clone(&events);
-        let reader = Worker::spawn("sampling-perf", reader, Reader::drain, move |()| watched.wait())?;
-        Ok(Self { events, reader })
+        let (tracker, scratch) = Default::default();
+        let reader = Reader { events: Arc::clone(&events), switch: Switch::On, rings, tracker, scratch };
+        Ok(Self(Worker::spawn("sampling-perf", reader, Reader::work, move |()| events.wait())?))
+    }
+
+    fn start(&self) -> Result<()> {
+        self.0.with(Reader::switch_on);
+        Ok(())
     }
 
     fn flush(&self) -> Result<()> {
-        self.reader.with(Reader::drain);
+        self.0.with(Reader::drain);
         Ok(())
     }
 
     fn shutdown(&self) -> Result<()> {
-        self.events.disable();
-        if let Some(mut reader) = self.reader.finish() {
+        if let Some(mut reader) = self.0.finish() {
+            reader.events.switch(false);
             reader.drain();
             // A ring reports its losses with its next message, which may never have come.
-            reader.tracker.lose_in_all(self.events.lost());
+            reader.tracker.lose_in_all(reader.events.lost());
         }
         Ok(())
     }

@@ -1,0 +1,22 @@
+/* Spends a known amount of CPU time in the function that uses it. */
+#pragma once
+#include <stdint.h>
+#include <time.h>
+
+#define FRAME __attribute__((noinline, noclone))
+
+static inline double thread_ms(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * 1e3 + time.tv_nsec / 1e6;
+}
+
+/* Each step waits for the one before, so it takes as long wherever its code lies. */
+#define STEPS(count)                                       \
+  for (uint64_t step = 0, x = 3; step < (count); step++) { \
+    x = x * x + step;                                      \
+    __asm__ volatile("" : "+r"(x));                        \
+  }
+
+#define BURN(ms) \
+  for (const double until = thread_ms() + (ms); thread_ms() < until;) STEPS(200000)

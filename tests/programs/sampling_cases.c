@@ -1,0 +1,234 @@
+/* The situations that sampling has to cope with. The first argument names one. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <threads.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "burn.h"
+
+#define CHECK(condition) \
+  if (!(condition)) fprintf(stderr, "FAIL line %d: %s: %m\n", __LINE__, #condition), exit(1)
+#define PLACE(name) \
+  static FRAME void name(double ms) { BURN(ms) }
+
+PLACE(in_main) PLACE(in_thread) PLACE(in_c11_thread) PLACE(in_fork) PLACE(in_thread_fork) PLACE(in_exec)
+PLACE(in_handler) PLACE(in_coroutine) PLACE(before) PLACE(during) PLACE(after)
+
+/* Tells the test how far we are, and waits for it to make a file of that name. */
+static void reach(const char* stage) {
+  puts(stage);
+  fflush(stdout);
+  while (access(stage, F_OK)) usleep(2000);
+}
+
+static void reap(pid_t child) {
+  int status;
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void* worker(void* result) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, NULL);
+  pthread_setname_np(pthread_self(), "worker");
+  in_thread(200);
+  const pid_t child = fork();
+  if (!child) in_thread_fork(200), _exit(0);
+  reap(child);
+  pthread_exit(result);
+}
+
+static int c11_worker(void* unused) { return in_c11_thread(200), 7; }
+
+static void family(char* self) {
+  thrd_t c11;
+  pthread_t threads[2];
+  CHECK(thrd_create(&c11, c11_worker, NULL) == thrd_success);
+  for (int i = 0; i < 2; i++) CHECK(!pthread_create(&threads[i], NULL, worker, self));
+  const pid_t child = fork();
+  if (!child) in_fork(200), execl(self, self, "exec", NULL);
+  in_main(200);
+  reap(child);
+  void* result;
+  int code;
+  for (int i = 0; i < 2; i++) CHECK(!pthread_join(threads[i], &result) && result == self);
+  CHECK(thrd_join(c11, &code) == thrd_success && code == 7);
+}
+
+static volatile sig_atomic_t received[NSIG];
+static void count(int signal) { received[signal]++; }
+static void burn_in_handler(int signal) { in_handler(200), count(signal); }
+
+static void* sleeper(void* unused) {
+  for (int i = 0; i < 300; i++) {
+    BURN(0.5)
+    CHECK(i % 2 ? usleep(500) == 0 : poll(NULL, 0, 1) == 0);
+  }
+  return unused;
+}
+
+static void* cancelled(void* unused) {
+  for (;;) {
+    BURN(1)
+    pthread_testcancel();
+  }
+}
+
+/* Uses every signal that a program can, and must get just those that it asked for. */
+static void signals(void) {
+  for (int signal = 1; signal < NSIG; signal++) {
+    struct sigaction old, new = {.sa_handler = count};
+    if (!sigaction(signal, &new, &old)) CHECK(old.sa_handler == SIG_DFL || old.sa_handler == SIG_IGN);
+  }
+  setitimer(ITIMER_PROF, &(struct itimerval){{0, 10000}, {0, 10000}}, NULL);
+  while (received[SIGPROF] < 10) in_main(10);
+  setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
+
+  pthread_t sleeping, spinning;
+  CHECK(!pthread_create(&sleeping, NULL, sleeper, NULL));
+  sleeper(NULL);
+  CHECK(!pthread_join(sleeping, NULL) && !pthread_create(&spinning, NULL, cancelled, NULL));
+  for (int i = 0; i < 20; i++) CHECK(setuid(getuid()) == 0);
+  CHECK(!pthread_cancel(spinning) && !pthread_join(spinning, NULL));
+
+  signal(SIGUSR1, burn_in_handler);
+  raise(SIGUSR1);
+  for (int signal = 1; signal < NSIG; signal++) CHECK(signal == SIGPROF || received[signal] == (signal == SIGUSR1));
+
+  sigset_t all;
+  sigfillset(&all);
+  for (int number = 1; number < NSIG; number++) signal(number, SIG_DFL);
+  sigprocmask(SIG_BLOCK, &all, NULL);
+  errno = EDOM;
+  after(200);
+  CHECK(errno == EDOM);
+  CHECK(sigtimedwait(&all, NULL, &(struct timespec){0}) == -1 && errno == EAGAIN);
+}
+
+static void libraries(char** paths) {
+  for (; *paths; paths++) {
+    void* library = dlopen(*paths, RTLD_NOW);
+    CHECK(library);
+    ((int (*)(double))dlsym(library, "work"))(200);
+    dlclose(library);
+  }
+}
+
+static FRAME int descend(int depth) {
+  volatile char locals[200];
+  locals[0] = depth ? descend(depth - 1) : (in_main(200), 0);
+  return locals[0];
+}
+
+static void run_coroutine(void) { in_coroutine(200); }
+
+/* Its stack ends at a page that cannot be read. */
+static void coroutine(void) {
+  const size_t size = 64 << 10;
+  char* stack = mmap(NULL, size + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(stack + size, 4096, PROT_NONE);
+  ucontext_t caller, callee;
+  getcontext(&callee);
+  callee.uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
+  callee.uc_link = &caller;
+  makecontext(&callee, run_coroutine, 0);
+  swapcontext(&caller, &callee);
+}
+
+static __thread char own_variable[200];
+
+static void* keep_data(void* unused) {
+  memset(own_variable, 'T', sizeof own_variable);
+  in_thread(200);
+  return own_variable;
+}
+
+/* Has data on its stack, in a thread's variables and in its environment. */
+static FRAME void data(void) {
+  volatile char local[200];
+  for (size_t i = 0; i < sizeof local; i++) local[i] = 'S';
+  pthread_t thread;
+  CHECK(!pthread_create(&thread, NULL, keep_data, NULL) && !pthread_join(thread, NULL));
+  in_main(200);
+  reach("done");
+}
+
+static void phases(void) {
+  before(200);
+  reach("first");
+  during(200);
+  reach("second");
+  after(200);
+}
+
+static void resumes(void) {
+  int (*resume)(uint64_t) = dlsym(RTLD_DEFAULT, "roctxProfilerResume");
+  int (*pause)(uint64_t) = dlsym(RTLD_DEFAULT, "roctxProfilerPause");
+  before(200);
+  usleep(1500000);
+  resume(0);
+  during(500);
+  pause(0);
+  after(200);
+}
+
+/* Touches 64 MiB, writes 32 MiB and sleeps 200 times, in a child's second thread. */
+static void* load(void* unused) {
+  reach("ready");
+  const size_t size = 64 << 20;
+  char* memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  madvise(memory, size, MADV_NOHUGEPAGE);
+  memset(memory, 1, size);
+  CHECK(write(open("/dev/null", O_WRONLY), memory, size / 2) == size / 2);
+  for (int i = 0; i < 200; i++) usleep(1000);
+  in_thread(300);
+  reach("done");
+  return unused;
+}
+
+static void metrics(void) {
+  const pid_t child = fork();
+  if (child) return reap(child);
+  printf("%d\n", getpid());
+  pthread_t thread;
+  CHECK(!pthread_create(&thread, NULL, load, NULL) && !pthread_join(thread, NULL));
+}
+
+/* Works in the kernel, and then in the code that the kernel maps into each process. */
+static FRAME void system_time(void) {
+  static char buffer[1 << 20];
+  const int zeros = open("/dev/zero", O_RDONLY);
+  for (const double until = thread_ms() + 200; thread_ms() < until;) CHECK(read(zeros, buffer, sizeof buffer) > 0);
+  struct timespec time;
+  for (const double until = thread_ms() + 200; thread_ms() < until;)
+    for (int i = 0; i < 5000; i++) clock_gettime(CLOCK_MONOTONIC, &time);
+}
+
+int main(int argc, char** argv) {
+#define CASE(name) if (argc > 1 && !strcmp(argv[1], name))
+  CASE("family") family(argv[0]);
+  CASE("exec") in_exec(200);
+  CASE("signals") signals();
+  CASE("libraries") libraries(argv + 2);
+  CASE("deep") descend(atoi(argv[2]));
+  CASE("coroutine") coroutine();
+  CASE("data") data();
+  CASE("phases") phases();
+  CASE("resumes") resumes();
+  CASE("metrics") metrics();
+  CASE("system") system_time();
+  CASE("crash") in_main(200), raise(SIGKILL);
+  return 0;
+}
