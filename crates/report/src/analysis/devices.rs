@@ -61,6 +61,7 @@ impl Coverage {
 
 #[derive(Clone, Default)]
 pub struct Load {
+    has_work: bool,
     busy: Coverage,
     compute: Coverage,
     communication: Coverage,
@@ -75,6 +76,7 @@ pub struct Load {
 impl Load {
     #[inline]
     pub fn add(&mut self, work: &Event, bytes: Option<u64>) {
+        self.has_work = true;
         self.busy.add(work);
         match work.kind {
             Kind::KERNEL | Kind::COMMUNICATION => {
@@ -95,7 +97,7 @@ impl Load {
     }
 
     pub fn has_work(&self) -> bool {
-        self.busy.until > 0
+        self.has_work
     }
 
     /// The sum of the loads on several devices.

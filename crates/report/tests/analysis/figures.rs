@@ -90,8 +90,9 @@ fn a_gap_is_divided_among_what_its_launching_thread_did() {
     script.range(rank, "load", 150..1000, |script| {
         script.call(rank, Kind::ALLOCATION, "allocate", 200..400);
         script.call(rank, Kind::CALL, "within_allocate", 210..390);
-        [500, 600, 700]
-            .map(|time| script.sample(rank, time, &["main", if time == 600 { "rare" } else { "decode" }]));
+        for (time, function) in [(500, "decode"), (600, "rare"), (700, "decode")] {
+            script.sample(rank, time, &["main", function]);
+        }
     });
     script.kernel(rank, "second", 1000, 1012..1100);
     let report = script.report();
