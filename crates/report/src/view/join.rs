@@ -10,7 +10,7 @@ use super::writer::{OperationRef, Writer};
 use bumpalo::Bump;
 use foldhash::HashMap;
 use rocprof_rs_capture::format::Fields;
-use rocprof_rs_plugin_api::view::{Event, LaunchInfo, NONE};
+use rocprof_rs_plugin_api::view::{Event, LaunchInfo, NONE, TrackInfo};
 use rocprof_rs_plugin_api::{Field, Key, Kind, Shape, Stack, TrackRole};
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -51,6 +51,7 @@ pub enum Outcome {
 
 pub struct Joiner<'v> {
     view: &'v CaptureView,
+    tracks: &'v [TrackInfo<'v>],
     pub names: Names<'v>,
     /// By track; none where spans overlap freely.
     nestings: Vec<Option<Nesting>>,
@@ -65,6 +66,7 @@ impl<'v> Joiner<'v> {
         let nests = |role| !matches!(role, TrackRole::QUEUE | TrackRole::DEVICE);
         Self {
             view,
+            tracks: tables.catalog.tracks.as_slice(),
             names: Names::new(&tables.words, &tables.word_ids, view.groups_counters),
             nestings: tables
                 .catalog
@@ -281,6 +283,9 @@ impl<'v> Joiner<'v> {
         if is_part(item) {
             (event.id, event.parts) = (launch.id, launch.parts);
             launch.info.part += 1;
+            let is_on_thread =
+                self.tracks.get(event.track as usize).is_some_and(|track| track.role == TrackRole::THREAD);
+            event.is_detached = is_on_thread && item.shape == Shape::SPAN;
         } else if item.shape == Shape::MEASURE {
             event.track = launch.info.track;
         }
