@@ -125,10 +125,12 @@ impl Session {
 
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join(INFO_FILE);
-        let stored: Stored = read_json(&path)?.with_context(|| format!("{} is missing", path.display()))?;
-        if stored.format > FORMAT_VERSION {
-            bail!(NewerFormat(stored.format));
+        let stored: serde_json::Value = read_json(&path)?.with_context(|| format!("{} is missing", path.display()))?;
+        // First, since a later version may have changed everything else.
+        if let Some(format) = stored["format"].as_u64().filter(|&format| format > FORMAT_VERSION.into()) {
+            bail!(NewerFormat(format));
         }
+        let stored = Stored::deserialize(stored).with_context(|| format!("{} is damaged", path.display()))?;
         Ok(Self { dir: dir.to_owned(), info: stored.info, machine: stored.machine })
     }
 
@@ -170,7 +172,7 @@ impl Session {
 
 /// The error for a capture that a later release wrote.
 #[derive(Debug)]
-pub struct NewerFormat(pub u32);
+pub struct NewerFormat(pub u64);
 
 impl std::fmt::Display for NewerFormat {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
