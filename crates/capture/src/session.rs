@@ -125,7 +125,8 @@ impl Session {
 
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join(INFO_FILE);
-        let stored: serde_json::Value = read_json(&path)?.with_context(|| format!("{} is missing", path.display()))?;
+        let stored: serde_json::Value =
+            read_json(&path)?.with_context(|| format!("{} is missing", path.display()))?;
         // First, since a later version may have changed everything else.
         if let Some(format) = stored["format"].as_u64().filter(|&format| format > FORMAT_VERSION.into()) {
             bail!(NewerFormat(format));

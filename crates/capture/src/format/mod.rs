@@ -5,6 +5,7 @@ mod definition;
 mod fields;
 mod record;
 
+pub use chunk::SlotState;
 pub(crate) use chunk::*;
 pub use definition::{Definition, EdgeScope, Identity, ProcessRole};
 pub use fields::{FieldBuf, Fields, LONGEST_TEXT};

@@ -100,7 +100,7 @@ impl Drain {
         for (state, slot) in ring.filled().filter(|&(state, _)| is_due(state)) {
             if let Some((header, payload)) = ring.copy(slot, state, &mut self.buffer) {
                 self.file.store(&self.folder, self.control, header, payload)?;
-                ring.free(slot, state);
+                ring.slot(slot).free(state);
                 moved = true;
             }
         }

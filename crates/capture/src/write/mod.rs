@@ -8,10 +8,14 @@ mod cursor;
 mod drain;
 mod encode;
 mod files;
+mod handoff;
 mod recorder;
 mod ring;
 mod stream;
 mod thread_writer;
+
+// The model check of `handoff` puts other atomics in their place.
+use std::sync::atomic;
 
 pub use drain::Drain;
 pub use recorder::{RawFolder, RawWriter, Recorder};

@@ -1,17 +1,13 @@
 //! A ring file: a few chunks that one writer fills and the launcher empties.
-//!
-//! Only the writer opens and seals a slot. The launcher copies a sealed chunk, checks that the slot's state is
-//! unchanged, stores the copy, and only then frees the slot, unless the writer has taken it meanwhile. A writer
-//! with no free slot stores the oldest chunk itself. Nobody waits; at worst a chunk is stored twice.
 
 use super::cursor::Cursor;
 use super::files::{FileName, Folder, append};
+use super::handoff::Slot;
 use crate::format::*;
 use crate::mapping::Mapping;
 use rustix::fs::{self, FlockOperation, IFlags, OFlags};
 use rustix::io::Result;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// Written over every part of a ring before it is used. That reserves the blocks, so that a full disk gives
 /// an error here and not SIGBUS later.
@@ -34,17 +30,13 @@ impl Ring {
         self.0.head()
     }
 
-    fn slot(&self, slot: usize) -> &AtomicU64 {
-        &self.header().slots[slot]
-    }
-
-    pub fn state(&self, slot: usize) -> SlotState {
-        SlotState(self.slot(slot).load(SeqCst))
+    pub fn slot(&self, slot: usize) -> Slot<'_> {
+        Slot(&self.header().slots[slot])
     }
 
     /// The slots that hold a chunk, oldest first.
     pub fn filled(&self) -> impl Iterator<Item = (SlotState, usize)> + use<> {
-        let mut slots: [_; RING_SLOTS] = std::array::from_fn(|slot| (self.state(slot), slot));
+        let mut slots: [_; RING_SLOTS] = std::array::from_fn(|slot| (self.slot(slot).state(), slot));
         slots.sort_unstable();
         slots.into_iter().filter(|(state, _)| *state != SlotState::FREE)
     }
@@ -62,15 +54,12 @@ impl Ring {
         state: SlotState,
         buffer: &'a mut [u8],
     ) -> Option<(ChunkHeader, &'a [u8])> {
-        let header = Some(self.chunk_header(slot)).filter(ChunkHeader::is_plausible)?;
-        let payload = &mut buffer[..header.words as usize * 8];
-        self.0.copy_to(slot_offset(slot) + HEADER_BYTES, payload);
-        fence(Acquire);
-        (self.state(slot) == state).then_some((header, payload))
-    }
-
-    pub fn free(&self, slot: usize, state: SlotState) {
-        let _ = self.slot(slot).compare_exchange(state.0, SlotState::FREE.0, AcqRel, Relaxed);
+        self.slot(slot).copy(state, || {
+            let header = Some(self.chunk_header(slot)).filter(ChunkHeader::is_plausible)?;
+            let payload = &mut buffer[..header.words as usize * 8];
+            self.0.copy_to(slot_offset(slot) + HEADER_BYTES, payload);
+            Some((header, &*payload))
+        })?
     }
 }
 
@@ -125,13 +114,13 @@ impl OwnRing {
     pub fn seal(&mut self) -> bool {
         self.cursor = Cursor::NONE;
         let sealed = self.ring.as_ref().zip(self.open_slot.take());
-        sealed.inspect(|&(ring, slot)| ring.slot(slot).store(ring.state(slot).sealed().0, SeqCst)).is_some()
+        sealed.inspect(|&(ring, slot)| ring.slot(slot).seal()).is_some()
     }
 
     /// The lowest free slot, which is the likeliest to be in the cache.
     pub fn free_slot(&self) -> Option<usize> {
         let ring = self.ring.as_ref()?;
-        (0..self.slots_grown).find(|&slot| ring.state(slot) == SlotState::FREE)
+        (0..self.slots_grown).find(|&slot| ring.slot(slot).state() == SlotState::FREE)
     }
 
     /// Passes the oldest sealed chunk to `store`, and frees its slot. Returns whether there was one.
@@ -146,7 +135,7 @@ impl OwnRing {
         store(header, unsafe {
             std::slice::from_raw_parts(ring.0.at(slot_offset(slot) + HEADER_BYTES, length), length)
         })?;
-        ring.free(slot, state);
+        ring.slot(slot).free(state);
         Ok(true)
     }
 
@@ -155,8 +144,8 @@ impl OwnRing {
         self.seal();
         let Some(ring) = self.ring.as_ref().filter(|_| slot < self.slots_grown) else { return };
         // SAFETY: the file covers the slot, and the cursor is replaced before the slot is sealed or unmapped.
-        self.cursor = unsafe { Cursor::start(ring.0.at(slot_offset(slot), CHUNK_BYTES), header) };
-        ring.slot(slot).store(SlotState::open(header.sequence).0, SeqCst);
+        let start = || unsafe { Cursor::start(ring.0.at(slot_offset(slot), CHUNK_BYTES), header) };
+        self.cursor = ring.slot(slot).open(header.sequence, start);
         self.open_slot = Some(slot);
     }
 

@@ -20,7 +20,8 @@ fn killed_capture() -> TempDir {
 }
 
 fn files(output: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(output.join("capture/main")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(output.join("capture/main")).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths
 }
@@ -36,12 +37,17 @@ fn a_file_cut_anywhere_gives_what_precedes_the_cut() {
     let whole = fs::read(&path).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let chunk_edge = whole.windows(4).skip(1).position(|bytes| bytes == b"RPc1").unwrap() + 1;
-    for length in (0..100).chain([chunk_edge, whole.len() - 1]).chain((0..60).map(|_| random.usize(..whole.len()))) {
+    for length in
+        (0..100).chain([chunk_edge, whole.len() - 1]).chain((0..60).map(|_| random.usize(..whole.len())))
+    {
         fs::write(&path, &whole[..length]).unwrap();
         let (numbers, capture) = read_ranges(output.path());
         let prefix = numbers.iter().zip(0..).take_while(|(number, expected)| **number == *expected).count();
         assert!(prefix >= (length / 33).saturating_sub(4), "{prefix} ranges from {length} bytes");
-        assert!(numbers.is_sorted_by(|a, b| a < b) && numbers.last() == Some(&(RANGES - 1)), "cut at {length}");
+        assert!(
+            numbers.is_sorted_by(|a, b| a < b) && numbers.last() == Some(&(RANGES - 1)),
+            "cut at {length}"
+        );
         assert!(!capture.problems.is_empty(), "a cut at {length} is not reported");
     }
 }
@@ -77,7 +83,11 @@ fn any_file_may_be_garbled_cut_or_gone() {
             0 => bytes.truncate(random.usize(..reach)),
             _ => (0..random.usize(1..40)).for_each(|_| bytes[random.usize(..reach)] = random.u8(..)),
         }
-        if round % 10 == 0 { fs::remove_file(path).unwrap() } else { fs::write(path, bytes).unwrap() }
+        if round % 10 == 0 {
+            fs::remove_file(path).unwrap()
+        } else {
+            fs::write(path, bytes).unwrap()
+        }
         let mut records = 0;
         if Capture::open(output.path()).is_ok() {
             read(output.path(), |_| records += 1);
@@ -92,7 +102,8 @@ fn any_file_may_be_garbled_cut_or_gone() {
 #[test]
 fn a_newer_format_is_refused_by_its_number() {
     let output = killed_capture();
-    fs::write(file_ending(output.path(), "session.json"), r#"{"format": 7, "command": {"now": "a table"}}"#).unwrap();
+    fs::write(file_ending(output.path(), "session.json"), r#"{"format": 7, "command": {"now": "a table"}}"#)
+        .unwrap();
     let error = Capture::open(output.path()).err().unwrap().to_string();
     assert!(error.contains("format version 7") && error.contains("upgrade"), "{error}");
 }

@@ -26,7 +26,8 @@ struct Fixture {
 impl Fixture {
     fn new(limit: Option<SizeLimit>) -> Self {
         let output = TempDir::new().unwrap();
-        let session = Session::create(output.path(), "main", SessionInfo { limit, ..Default::default() }).unwrap();
+        let session =
+            Session::create(output.path(), "main", SessionInfo { limit, ..Default::default() }).unwrap();
         let control = Control::open(&session.dir).unwrap().leak();
         let identity = Identity { pid: 42, machine: Machine::this(), ..Default::default() };
         let recorder = Recorder::new(&session.dir, control, identity);

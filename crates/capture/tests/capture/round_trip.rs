@@ -27,11 +27,14 @@ fn racing_the_drain_and_a_reader_loses_and_repeats_nothing() {
     std::thread::scope(|scope| {
         scope.spawn(|| Drain::new(&fixture.session.dir, fixture.control).run(&stop));
         let fixture = &fixture;
-        let writers = [0, 1, 2].map(|part| scope.spawn(move || write_ranges(&mut fixture.writer(), part * MANY..(part + 1) * MANY)));
+        let writers = [0, 1, 2].map(|part| {
+            scope.spawn(move || write_ranges(&mut fixture.writer(), part * MANY..(part + 1) * MANY))
+        });
         writers.into_iter().for_each(|writer| {
             while !writer.is_finished() {
                 let numbers = read_ranges(fixture.output.path()).0;
-                let gaps = numbers.windows(2).filter(|pair| pair[1] != pair[0] + 1 && pair[1] % MANY != 0).count();
+                let gaps =
+                    numbers.windows(2).filter(|pair| pair[1] != pair[0] + 1 && pair[1] % MANY != 0).count();
                 assert_eq!(gaps, 0, "a running capture reads as a prefix of each stream");
             }
         });
@@ -131,7 +134,10 @@ fn keeping_the_first_counts_the_rest() {
     let (numbers, capture) = read_ranges(fixture.output.path());
     let kept = numbers.len() as u64;
     assert!(kept > 50_000 && numbers.into_iter().eq(0..kept));
-    assert_eq!((capture.sessions[0].dropped, &*capture.sessions[0].drop_cause), (MANY - kept, "the size limit was reached"));
+    assert_eq!(
+        (capture.sessions[0].dropped, &*capture.sessions[0].drop_cause),
+        (MANY - kept, "the size limit was reached")
+    );
     assert!(folder_size(&fixture.session.dir) < 3 << 20);
 }
 
@@ -162,5 +168,8 @@ fn raw_records_come_back_in_order_and_are_private() {
         count += 1;
         true
     });
-    assert_eq!((count, problems.len(), folder.metadata().unwrap().permissions().mode() & 0o777), (200, 0, 0o700));
+    assert_eq!(
+        (count, problems.len(), folder.metadata().unwrap().permissions().mode() & 0o777),
+        (200, 0, 0o700)
+    );
 }

@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
@@ -49,7 +48,7 @@ impl Plan {
 /// The thread that is starting the host; 0 before, and `STARTED` after.
 static STARTER: AtomicUsize = AtomicUsize::new(0);
 const STARTED: usize = 1;
-static STARTED_BELL: LazyLock<Bell> = LazyLock::new(Bell::default);
+static STARTED_BELL: Bell = Bell::new();
 
 /// Starts the host if the environment asks for one and it has not started.
 pub fn start_in_program() {

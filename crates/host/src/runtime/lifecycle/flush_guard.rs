@@ -43,8 +43,11 @@ impl FlushGuards {
     pub fn leave(&self) {
         let (depth, generation) = HELD.with(Cell::get);
         HELD.with(|held| held.set((depth.saturating_sub(1), generation)));
-        if depth == 1 && self.threads[generation].fetch_sub(1, SeqCst) == 1 && self.waiters.load(SeqCst) > 0 {
-            self.drained.ring();
+        if depth == 1 && self.threads[generation].fetch_sub(1, SeqCst) == 1 {
+            fence(SeqCst);
+            if self.waiters.load(SeqCst) > 0 {
+                self.drained.ring();
+            }
         }
     }
 

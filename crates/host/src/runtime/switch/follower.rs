@@ -5,6 +5,7 @@
 
 use super::schedule::{STAGE_INTERVAL, Schedule};
 use super::{MEMBERSHIP, Role, gate};
+use crate::runtime::sync::wait_until;
 use crate::runtime::{Host, fork, lock};
 use rocprof_rs_capture::control::{Bell, Follower, Page};
 use rustix::process::{Pid, test_kill_process};
@@ -157,13 +158,7 @@ pub fn keep_time(mut schedule: Schedule) {
 pub fn leave() {
     IS_LEAVING.store(true, SeqCst);
     LEAVING.ring();
-    let began = Instant::now();
-    while let rung = LEAVING.count()
-        && IS_KEEPING_TIME.load(SeqCst)
-        && let Some(left) = STOP_PATIENCE.checked_sub(began.elapsed())
-    {
-        LEAVING.wait(rung, left);
-    }
+    wait_until(&LEAVING, STOP_PATIENCE, || !IS_KEEPING_TIME.load(SeqCst));
     give_up_seat();
     gate::leave();
 }
