@@ -6,6 +6,7 @@ mod filters;
 mod fork;
 mod jobs;
 mod launcher;
+mod leak_check;
 mod lifecycle;
 mod log;
 mod plugin;

@@ -3,7 +3,7 @@
 use super::switch::{self, follower};
 use super::sync::{Bell, this_thread, wait_until};
 use super::tables::{self, shielded};
-use super::{Host, fork, log};
+use super::{Host, fork, leak_check, log};
 use crate::plan::Plan;
 use crate::{rank, secrets};
 use anyhow::Result;
@@ -32,6 +32,8 @@ const START_PATIENCE: Duration = Duration::from_secs(5);
 struct Handover {
     plan: Plan,
     has_launcher: bool,
+    /// The ranks that record, where the program is what starts them.
+    ranks: Option<Vec<u32>>,
 }
 
 impl Plan {
@@ -39,7 +41,8 @@ impl Plan {
     pub fn environment(&self, session: &Session) -> Vec<(OsString, OsString)> {
         let mut plan = self.clone();
         plan.plugins.retain(|plugin| plugin.in_program);
-        let handover = Handover { plan, has_launcher: session.info.has_launcher };
+        let ranks = session.info.recorded_ranks.clone().filter(|_| session.info.rank.is_none());
+        let handover = Handover { plan, has_launcher: session.info.has_launcher, ranks };
         let text = serde_json::to_string(&handover).expect("a plan has only text for keys");
         vec![(SESSION_VARIABLE.into(), session.dir.clone().into()), (PLAN_VARIABLE.into(), text.into())]
     }
@@ -58,6 +61,7 @@ pub fn start_in_program() {
         }
         // The program's stderr is not ours to write to.
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+        leak_check::find_sanitizer();
         if let Some(Err(error)) = shielded(start) {
             log::install();
             tracing::error!("not recording: {error:#}");
@@ -79,8 +83,11 @@ fn start() -> Result<()> {
     else {
         return Ok(());
     };
-    let Handover { plan, has_launcher } = serde_json::from_slice(handover.as_bytes())?;
+    let Handover { plan, has_launcher, ranks } = serde_json::from_slice(handover.as_bytes())?;
     let (dir, identity) = (PathBuf::from(dir), identity());
+    if identity.rank.zip(ranks).is_some_and(|(rank, ranks)| !ranks.contains(&rank)) {
+        return Ok(());
+    }
     let control = Control::open(&dir)?.leak();
     let session = Session { dir, info: Default::default(), machine: identity.machine.clone() };
     let host = Host::install(&plan, Recorder::new(&session.dir, control, identity), Some(session.clone()))?;

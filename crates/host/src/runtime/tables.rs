@@ -56,7 +56,7 @@ extern "C" fn look_up(id: RStr, expected: &'static TypeLayout) -> *const c_void 
 /// Runs host code for a caller that must see neither an unwind nor another `errno`.
 pub fn shielded<R>(action: impl FnOnce() -> R) -> Option<R> {
     let errno = errno::errno();
-    let result = catch_unwind(AssertUnwindSafe(action)).ok();
+    let result = super::leak_check::exempt(|| catch_unwind(AssertUnwindSafe(action)).ok());
     errno::set_errno(errno);
     result
 }
