@@ -1,0 +1,104 @@
+//! A capture that finds no room counts what it drops, and the program goes on as if nothing had happened.
+
+use super::*;
+use e2e::Output;
+
+const EMITTED: u64 = 1_000_000;
+
+fn numbered(scratch: &Scratch, before: &str, flags: &str, after: &str) -> Output {
+    let run = format!("rocprof-rs run {flags} -- {} {EMITTED}", program("numbered").display());
+    let unshared = scratch.command("unshare").args(["--map-root-user", "--mount", "bash", "-ec"]);
+    // Unpacking the bundled libraries needs room too, so that is done first.
+    let output =
+        with_tools(unshared).arg(format!("rocprof-rs run -h > help; {before}; {run}; {after}")).succeeds();
+    assert_eq!(output.stdout, "done\n");
+    output
+}
+
+/// How many ranges were kept, and the lowest and highest of their numbers.
+fn kept(scratch: &Scratch) -> [u64; 3] {
+    scratch.rocprof(["export", "out"]).succeeds();
+    let of =
+        |figure| format!("select {figure}(cast(substr(name, 3) as int)) from slice where name glob 'n *'");
+    scratch.trace("out").counts([&of("count"), &of("min"), &of("max")]).map(|figure| figure as u64)
+}
+
+/// Returns how many ranges were kept.
+fn assert_drops_are_counted(scratch: &Scratch, output: &Output) -> u64 {
+    let report = report(scratch, "out");
+    let (kept, dropped) = (ranges_in(&report, "n *"), report["run"]["dropped_events"].as_u64().unwrap());
+    assert!(dropped > 0 && kept + dropped == EMITTED, "{kept} kept and {dropped} dropped: {output}");
+    assert_has(&output.stderr, "dropped");
+    kept
+}
+
+fn on_small_disk(scratch: &Scratch, options: &str) -> Output {
+    let mount = format!("mkdir small; mount -t tmpfs -o {options} none small");
+    numbered(scratch, &mount, "-d small/out", "cp -r small/out out")
+}
+
+#[test]
+fn a_full_disk() {
+    let scratch = Scratch::new();
+    let output = on_small_disk(&scratch, "size=4m");
+    let count = assert_drops_are_counted(&scratch, &output);
+    assert_has(&output.stderr, "No space left on device");
+    assert_has(&output.stderr, "rocprof-rs export");
+    assert_eq!(listing(scratch.path("out")), ["capture"], "a half file is left");
+    assert_eq!(kept(&scratch), [count, 0, count - 1]);
+}
+
+#[test]
+fn a_disk_without_room_for_the_first_buffer() {
+    let scratch = Scratch::new();
+    let output = on_small_disk(&scratch, "size=40k");
+    assert_eq!(assert_drops_are_counted(&scratch, &output), 0);
+}
+
+#[test]
+fn a_limit_on_the_number_of_files() {
+    let scratch = Scratch::new();
+    let output = on_small_disk(&scratch, "nr_inodes=10");
+    assert_drops_are_counted(&scratch, &output);
+}
+
+#[test]
+fn a_limit_on_the_size_of_files() {
+    for kibibytes in [2048, 64] {
+        let scratch = Scratch::new();
+        let output = numbered(&scratch, &format!("ulimit -f {kibibytes}"), "-d out", "true");
+        assert_drops_are_counted(&scratch, &output);
+    }
+}
+
+fn size_of_capture(scratch: &Scratch) -> u64 {
+    files_under(&scratch.path("out/capture")).iter().map(|file| file.metadata().unwrap().len()).sum()
+}
+
+#[test]
+fn a_size_limit_keeps_the_first_events() {
+    let scratch = Scratch::new();
+    let output = numbered(&scratch, "true", "-d out --size-limit 4MiB", "true");
+    let count = assert_drops_are_counted(&scratch, &output);
+    assert_eq!(kept(&scratch), [count, 0, count - 1]);
+    assert!((3 << 20..5 << 20).contains(&size_of_capture(&scratch)), "{}", size_of_capture(&scratch));
+}
+
+#[test]
+fn a_flight_recorder_keeps_the_latest_events() {
+    let scratch = Scratch::new();
+    let output = numbered(&scratch, "true", "-d out --size-limit 4MiB --keep latest", "true");
+    let [count, first, last] = kept(&scratch);
+    assert!(count < EMITTED && [first, last] == [EMITTED - count, EMITTED - 1], "{count} {first} {last}");
+    assert!((3 << 20..5 << 20).contains(&size_of_capture(&scratch)), "{}", size_of_capture(&scratch));
+    assert_has(&output.stderr, "latest");
+}
+
+#[test]
+fn a_capture_on_a_read_only_disk_is_reported_and_exported_elsewhere() {
+    let scratch = Scratch::new();
+    let read_only = "mount --bind -o ro out out; rocprof-rs report out > report; rocprof-rs export out -d elsewhere --to 1h";
+    numbered(&scratch, "true", "-d out -f none", read_only);
+    assert_has(&scratch.read("report"), "1000000 events");
+    assert!(scratch.path("elsewhere/trace.pftrace").exists());
+}
