@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
 
 /// How often an edge tries for the lock. Only a signal handler that interrupts its holder uses them all.
 const EDGE_ATTEMPTS: usize = 10_000;
@@ -16,6 +16,9 @@ const EDGE_ATTEMPTS: usize = 10_000;
 /// Definitions wait in memory until the first event, so a process that records nothing leaves no file.
 pub struct Recorder {
     destination: Destination,
+    /// Kept after they are written, for the child of a fork. They have a lock of their own, which a child can
+    /// take though the fork has left a thread behind that was writing them out.
+    records: RwLock<Vec<(Reach, &'static [u64])>>,
     definitions: Mutex<Log>,
     streams_made: AtomicU32,
     /// Something has been recorded, so definitions are due on disk.
@@ -25,8 +28,6 @@ pub struct Recorder {
 }
 
 struct Log {
-    /// Kept after they are written, for the child of a fork.
-    records: Vec<(Reach, &'static [u64])>,
     written: usize,
     stream: Option<Stream>,
 }
@@ -62,9 +63,9 @@ impl Recorder {
     }
 
     fn inherited(&self, least: Reach) -> Vec<(Reach, &'static [u64])> {
-        // Nothing else runs now. A lock that is held all the same belongs to a thread that a fork left behind.
-        let log = self.try_lock();
-        log.iter().flat_map(|log| &log.records).filter(|(reach, _)| *reach >= least).copied().collect()
+        // The host keeps forks away from `define`, unless a signal handler forks.
+        let records = self.records.try_read();
+        records.iter().flat_map(|records| &**records).filter(|(reach, _)| *reach >= least).copied().collect()
     }
 
     fn with_records(
@@ -79,7 +80,8 @@ impl Recorder {
         let stream = Some(Stream::new(destination, DEFINITIONS_STREAM, 2));
         Box::leak(Box::new(Self {
             destination,
-            definitions: Mutex::new(Log { records, written: 0, stream }),
+            records: RwLock::new(records),
+            definitions: Mutex::new(Log { written: 0, stream }),
             streams_made: AtomicU32::new(DEFINITIONS_STREAM),
             is_open: AtomicBool::new(false),
             write_is_owed: AtomicBool::new(false),
@@ -108,7 +110,7 @@ impl Recorder {
             _ => Reach::None,
         };
         let record = definition.encode().leak();
-        self.lock().records.push((reach, record));
+        self.records.write().unwrap_or_else(PoisonError::into_inner).push((reach, record));
         if reach == Reach::None || self.is_open.load(SeqCst) {
             self.open();
         }
@@ -119,7 +121,7 @@ impl Recorder {
         self.is_open.store(true, SeqCst);
         for _ in 0..EDGE_ATTEMPTS {
             if let Some(mut log) = self.try_lock() {
-                log.write_pending();
+                self.write_pending(&mut log);
                 log.stream.as_mut().map(|stream| write(stream, &Definition::encode_edge(time, is_on, scope)));
                 break;
             }
@@ -135,8 +137,14 @@ impl Recorder {
         while self.write_is_owed.load(SeqCst) {
             let Some(mut log) = self.try_lock() else { return };
             self.write_is_owed.store(false, SeqCst);
-            log.write_pending();
+            self.write_pending(&mut log);
         }
+    }
+
+    fn write_pending(&self, Log { written, stream }: &mut Log) {
+        // Whoever is adding a record writes them all afterwards.
+        let (Some(stream), Ok(records)) = (stream, self.records.try_read()) else { return };
+        *written += records[*written..].iter().take_while(|(_, record)| write(stream, record)).count();
     }
 
     /// Ends the stream of definitions, and tidies its ring away.
@@ -157,15 +165,6 @@ impl Recorder {
     /// A stream that stands in until a writer has something to record.
     pub(super) fn unused_stream(&self) -> Stream {
         Stream::new(self.destination, DEFINITIONS_STREAM, 0)
-    }
-}
-
-impl Log {
-    fn write_pending(&mut self) {
-        let Some(stream) = &mut self.stream else { return };
-        while self.records.get(self.written).is_some_and(|(_, record)| write(stream, record)) {
-            self.written += 1;
-        }
     }
 }
 
