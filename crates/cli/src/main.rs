@@ -30,7 +30,7 @@ Examples:
 #[command(name = "rocprof-rs", version, arg_required_else_help = true, after_help = EXAMPLES)]
 struct Cli {
     /// Print only warnings and errors: no summary and no progress
-    #[arg(short, long, global = true, help_heading = "Options")]
+    #[arg(short, long, global = true)]
     quiet: bool,
     #[command(subcommand)]
     command: commands::Command,

@@ -5,7 +5,6 @@ use crate::output::placeholders::Placeholders;
 use crate::{console, launch, settings};
 use anyhow::Result;
 use clap::ArgMatches;
-use rocprof_rs_host::rank;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
@@ -36,7 +35,7 @@ impl Args {
         launch::preflight(host, &mut config, &[])?;
         host.take_messages().into_iter().for_each(|(severity, text)| console::say(severity, text));
 
-        let rank = rank::from_environment().filter(|rank| rank.size > 1);
+        let rank = launch::job::own_rank();
         let placeholders = Placeholders { command: &[], pid: std::process::id(), rank: rank.as_ref() };
         let subject = Subject { placeholders, plan: &config.plan, ranks: None, has_launcher: false };
         let (claim, session) = self.output.open_session(subject)?;

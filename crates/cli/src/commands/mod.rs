@@ -27,12 +27,16 @@ pub enum Command {
 /// Gives the commands that take a configuration its flags, and those of the installed plugins.
 pub fn with_settings(cli: clap::Command) -> clap::Command {
     let refuse = |_: &str| Err::<String, _>("this command writes no files; `export` does");
+    // Plugins' flags are mostly about recording and about files, so they would only crowd the help.
+    let tidy = |arg: clap::Arg| match arg.get_help_heading() {
+        _ if arg.get_id() == "formats" => arg.hide(true).value_parser(refuse),
+        Some(heading) if heading.starts_with("Plugin") => arg.hide(true),
+        _ => arg,
+    };
     cli.mut_subcommands(|command| match command.get_name() {
         "run" | "env" => with_flags(command, Scope::Record),
         "export" | "import" => with_flags(command, Scope::Export),
-        "report" | "diff" => {
-            with_flags(command, Scope::Export).mut_arg("formats", |arg| arg.hide(true).value_parser(refuse))
-        }
+        "report" | "diff" => with_flags(command, Scope::Export).mut_args(tidy),
         _ => command,
     })
 }

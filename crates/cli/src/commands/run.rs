@@ -14,7 +14,7 @@ use clap::ArgMatches;
 use rocprof_rs_capture::clock;
 use rocprof_rs_capture::session::{Session, SessionEnd};
 use rocprof_rs_host::config::Config;
-use rocprof_rs_host::rank::{self, Rank};
+use rocprof_rs_host::rank::Rank;
 use rocprof_rs_host::{Host, Recording, secrets};
 use rocprof_rs_plugin_api::Severity;
 use rocprof_rs_report::view::Selection;
@@ -51,7 +51,7 @@ impl Args {
         launch::leave_enclosing_run()?;
         let mut config = settings::resolve(matches, &[])?;
         let program = Program::find(self.command)?;
-        let rank = rank::from_environment().filter(|rank| rank.size > 1);
+        let rank = launch::job::own_rank();
         let ranks = self.ranks.map(|ranks| within_job(ranks.0, rank.as_ref())).transpose()?;
         if rank.as_ref().zip(ranks.as_ref()).is_some_and(|(rank, ranks)| !ranks.contains(&rank.rank)) {
             return Err(CannotRun::new(&program, &program.exec(&Vec::new())).into());

@@ -2,6 +2,7 @@
 
 pub mod child;
 pub mod interrupt;
+pub mod job;
 pub mod process;
 pub mod program;
 pub mod signals;

@@ -149,7 +149,7 @@ impl Seat {
         fs::create_dir_all(directory).with_context(context)?;
         for tries in 0..MOST_TRIES {
             match RunFile::read(&capture).with_context(context)? {
-                Some(run) if run.job != self.run.job => return Ok(Err(run)),
+                Some(run) if !self.belongs_to(&run, &capture) => return Ok(Err(run)),
                 Some(run) => match Presence::enter(&capture, &self.name) {
                     Err(error) if error.kind() == ErrorKind::NotFound => {}
                     entered => return Ok(entered.with_context(context)?.ok_or(run)),
@@ -166,6 +166,12 @@ impl Seat {
             "{} exists, and rocprof-rs did not make it; choose another directory with -d",
             capture.display()
         )
+    }
+
+    /// Two jobs may have the same id, but a capture that has all its ranks is not waiting for this one.
+    fn belongs_to(&self, run: &RunFile, capture: &Path) -> bool {
+        (&run.job, run.launchers) == (&self.run.job, self.run.launchers)
+            && sessions(&presence::names(capture)).count() < run.launchers as usize
     }
 
     fn finds_busy(&self, directory: &Path, other: &RunFile) -> bool {

@@ -4,9 +4,12 @@ use super::*;
 use e2e::Output;
 use std::os::unix::process::ExitStatusExt;
 
+/// It stays on this machine.
+const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo \
+    --mca pml ob1 --mca btl self,vader";
+
 fn mpirun(scratch: &Scratch, ranks: u32, command: &str) -> Cmd {
-    let mpirun = "exec mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo";
-    script(scratch, &format!("{mpirun} -n {ranks} {command}"))
+    script(scratch, &format!("exec {MPIRUN} -n {ranks} {command}"))
 }
 
 /// One task of a step of `srun`, as its variables describe it.
@@ -35,9 +38,10 @@ fn summaries(output: &Output) -> usize {
 #[test]
 fn six_mpi_ranks_give_one_trace_and_a_second_job_moves_it_away() {
     let scratch = Scratch::new();
+    let program = source("mpi_ranks").flags(["-l:libmpi.so.40"]).build();
     for count in [1000, 7] {
-        let output =
-            mpirun(&scratch, 6, &format!("rocprof-rs run -d out -- $ENDING return {count}")).succeeds();
+        let output = mpirun(&scratch, 6, &format!("rocprof-rs run -d out -- {} {count}", program.display()))
+            .succeeds();
         assert_eq!(summaries(&output), 1, "{output}");
     }
     assert_eq!(listing(scratch.path("out")), ["capture", "previous-1", "trace.pftrace"]);
@@ -48,7 +52,7 @@ fn six_mpi_ranks_give_one_trace_and_a_second_job_moves_it_away() {
 #[test]
 fn a_launcher_around_mpirun_names_the_ranks_and_may_choose_among_them() {
     let scratch = Scratch::new();
-    let job = "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 4 $ENDING return 10";
+    let job = format!("{MPIRUN} -n 4 $ENDING return 10");
     script(
         &scratch,
         &format!("rocprof-rs run -d all -- {job} && rocprof-rs run -d some --ranks 1,3 -- {job}"),
@@ -124,6 +128,15 @@ fn ranks_of_mpich_are_recognised() {
     assert_eq!(summaries(&script(&scratch, &format!("for n in 10 5; do {job}; done")).succeeds()), 2);
     assert_eq!(by_rank(&scratch, "out/previous-1"), each(0..2, 10));
     assert_eq!(by_rank(&scratch, "out"), each(0..2, 5));
+}
+
+#[test]
+fn jobs_with_one_id_and_different_ranks_do_not_mix() {
+    let scratch = Scratch::new();
+    let job = "for r in 0 1 2 3; do PMI_RANK=$r PMI_SIZE=4 rocprof-rs run -d out --ranks $some -- $ENDING return 5; done";
+    script(&scratch, &format!("for some in 0,1 2,3; do {job}; done")).succeeds();
+    assert_eq!(by_rank(&scratch, "out/previous-1"), each(0..2, 5));
+    assert_eq!(by_rank(&scratch, "out"), each(2..4, 5));
 }
 
 #[test]
