@@ -51,13 +51,8 @@ fn main() -> Result<()> {
         fs::read_dir(root.join("plugins"))?.flatten().map(|entry| entry.path()).collect();
     plugins.retain(|dir| dir.join("plugin.toml").is_file());
     plugins.sort();
-    let mut entries = Vec::new();
-    if root.join("crates/preload").exists() {
-        entries.push(Entry {
-            to: "librocprof-rs.so".into(),
-            source: Source::Package("rocprof-rs-preload".into()),
-        });
-    }
+    let mut entries =
+        vec![Entry { to: "librocprof-rs.so".into(), source: Source::Package("rocprof-rs-preload".into()) }];
     let mut stock = String::new();
     for dir in &plugins {
         let manifest = dir.join("plugin.toml");
@@ -85,6 +80,7 @@ fn main() -> Result<()> {
             }
         }
     }
+    fs::write(out.join("api_source.rs"), list_source(&root.join("crates/plugin-api"))?)?;
     let hash = seahash::hash(hashes.as_bytes());
     let code = format!(
         "static EMBEDDED: &[(&str, Content)] = &[\n{files}];\nconst HASH: &str = \"{hash:016x}\";\n\
@@ -189,6 +185,19 @@ fn build(root: &Path, profile_dir: &Path, entries: &[Entry]) -> Result<PathBuf> 
         }
     }
     Ok(built)
+}
+
+/// An expression for the names and texts of a crate's files, without its tests.
+fn list_source(package: &Path) -> Result<String> {
+    let mut list = String::new();
+    let walk = walkdir::WalkDir::new(package).sort_by_file_name().into_iter();
+    for entry in walk.filter_entry(|entry| entry.file_name() != "tests" && entry.file_name() != "target") {
+        let path = entry?.into_path();
+        if path.extension().is_some_and(|extension| extension == "rs" || extension == "toml") {
+            writeln!(list, "({:?}, include_str!({path:?})),", path.strip_prefix(package)?)?;
+        }
+    }
+    Ok(format!("&[\n{list}]"))
 }
 
 fn stage(entries: &[Entry], built: &Path, dir: &Path) -> Result<()> {

@@ -3,12 +3,14 @@
 mod analysis;
 mod bundle;
 mod capture;
+mod checklist;
 mod commands;
 mod console;
 mod launch;
 mod output;
 mod selection;
 mod settings;
+mod trial;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use launch::program::CannotRun;

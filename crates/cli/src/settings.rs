@@ -95,6 +95,8 @@ pub fn with_flags(command: Command, scope: Scope) -> Command {
         Common::augment_args(command).mut_arg("formats", |arg| several(arg).help(formats_help()));
     if scope == Scope::Record {
         command = Recording::augment_args(command).mut_arg("periods", several);
+        let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        command = command.after_help(format!("{}\n{examples}", plugins_help()));
     }
     for flag in PLUGIN_FLAGS.iter().filter(|flag| scope == Scope::Record || bears_on_exports(flag)) {
         if let Some(arg) = named(flag, &command) {
@@ -118,6 +120,21 @@ fn formats_help() -> String {
         catalog().into_iter().flat_map(Catalog::manifests).flat_map(|manifest| manifest.formats.keys());
     let names: Vec<_> = formats.map(String::as_str).chain(["none"]).collect();
     format!("What to write, in place of the default: {}", names.join(", "))
+}
+
+/// What the flags do not show: the keys for `--set`.
+fn plugins_help() -> String {
+    let mut text = "Plugins (`rocprof-rs plugin info NAME` tells more):\n".to_owned();
+    for manifest in catalog().into_iter().flat_map(Catalog::manifests) {
+        let state = if manifest.default { "on" } else { "off" };
+        text += &format!("  {} ({state}): {}\n", manifest.name, manifest.description);
+        let options: Vec<_> = manifest.options.keys().map(String::as_str).collect();
+        let domains: Vec<_> = manifest.domains.keys().map(String::as_str).collect();
+        for (label, names) in [("options", options), ("domains", domains)] {
+            text.extend((!names.is_empty()).then(|| format!("      {label}: {}\n", names.join(", "))));
+        }
+    }
+    text
 }
 
 fn bears_on_exports(flag: &PluginFlag) -> bool {

@@ -12,12 +12,14 @@
 
 mod cargo;
 mod command;
+mod outside;
 mod program;
 mod toolchain;
 mod trace;
 
 pub use cargo::{cdylib, rocprof_rs};
 pub use command::{Cmd, Output, Running, Scratch, wait_until};
+pub use outside::Outside;
 pub use program::{Program, source};
 pub use toolchain::{Hip, checkout, python, python312};
 pub use trace::{Rows, Trace};

@@ -1,10 +1,15 @@
 //! The commands, one to a file.
 
+mod completions;
+mod config;
 mod ctl;
 mod diff;
+mod doctor;
 mod env;
 mod export;
 mod import;
+mod man;
+mod plugin;
 mod report;
 mod run;
 
@@ -22,6 +27,11 @@ pub enum Command {
     Ctl(ctl::Args),
     Env(env::Args),
     Import(import::Args),
+    Plugin(plugin::Args),
+    Config(config::Args),
+    Doctor(doctor::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 /// Gives the commands that take a configuration its flags, and those of the installed plugins.
@@ -37,6 +47,7 @@ pub fn with_settings(cli: clap::Command) -> clap::Command {
         "run" | "env" => with_flags(command, Scope::Record),
         "export" | "import" => with_flags(command, Scope::Export),
         "report" | "diff" => with_flags(command, Scope::Export).mut_args(tidy),
+        "config" => command.mut_subcommand("show", |show| with_flags(show, Scope::Record)),
         _ => command,
     })
 }
@@ -52,6 +63,11 @@ impl Command {
             Self::Ctl(command) => command.run(),
             Self::Env(command) => command.run(matches),
             Self::Import(command) => command.run(matches),
+            Self::Plugin(command) => command.run(),
+            Self::Config(command) => command.run(matches),
+            Self::Doctor(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
         }
     }
 }

@@ -111,8 +111,8 @@ pub fn template(catalog: &Catalog) -> String {
     text
 }
 
-/// A table's heading, then the names of its columns and its rows.
-pub type Table = (&'static str, [&'static str; 4], Vec<[String; 4]>);
+/// The names of a table's columns, and its rows.
+pub type Table = ([&'static str; 4], Vec<[String; 4]>);
 
 fn option_row(key: String, spec: &OptionSpec) -> [String; 4] {
     [
@@ -146,16 +146,16 @@ pub fn tables(manifest: &Manifest) -> Vec<Table> {
         [flag.names.join(", "), help, sets, String::new()]
     });
     let mut tables = vec![
-        ("Formats", ["Format", "Default", "Writes", ""], formats.collect::<Vec<_>>()),
-        ("Options", ["Option", "Values", "Default", "Meaning"], options.collect()),
-        ("Domains", ["Domain", "Default", "Records", "Operations"], domains.collect()),
-        ("Flags", ["Flag", "Meaning", "Sets", ""], flags.collect()),
+        (["Format", "Default", "Writes", ""], formats.collect::<Vec<_>>()),
+        (["Option", "Values", "Default", "Meaning"], options.collect()),
+        (["Domain", "Default", "Records", "Operations"], domains.collect()),
+        (["Flag", "Meaning", "Sets", ""], flags.collect()),
     ];
-    tables.retain(|(.., rows)| !rows.is_empty());
+    tables.retain(|(_, rows)| !rows.is_empty());
     tables
 }
 
-fn markdown((_, columns, rows): Table) -> String {
+fn markdown((columns, rows): Table) -> String {
     let width = columns.iter().filter(|name| !name.is_empty()).count();
     let line = |cells: &[String]| format!("| {} |\n", cells[..width].join(" | "));
     let escape = |cell: String| {
@@ -175,7 +175,7 @@ pub fn reference(catalog: &Catalog) -> String {
         [key, values, _, help] if spec.value_type == ValueType::List => [key, values, "unset".into(), help],
         row => row,
     });
-    text += &markdown(("", ["Key", "Values", "Default", "Meaning"], rows.into()));
+    text += &markdown((["Key", "Values", "Default", "Meaning"], rows.into()));
     for manifest in catalog.manifests() {
         let state = if manifest.default { "On" } else { "Off" };
         let description = manifest.description.trim_end_matches('.');

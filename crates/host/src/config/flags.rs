@@ -57,7 +57,7 @@ pub fn all(catalog: &Catalog) -> Vec<PluginFlag<'_>> {
         };
         declarations.extend(declared_by(manifest).into_iter().map(|flag| (manifest, refused(flag))));
     }
-    declarations.sort_by_key(|(_, flag)| flag.refuse.is_some());
+    declarations.sort_by_key(|(manifest, flag)| (flag.refuse.is_some(), !manifest.default));
 
     let mut flags: Vec<PluginFlag> = Vec::new();
     for (manifest, flag) in declarations {

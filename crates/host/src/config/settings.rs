@@ -222,7 +222,8 @@ impl Settings {
             ["plugins", plugin, "enabled"] => wishes.push(Wish::Enabled(plugin.to_owned(), !is_off)),
             ["domains", _, "enabled"] if is_off => {}
             ["domains", domain, "include" | "exclude"] => {
-                check_operations(catalog, domain, &self.list(&key))?;
+                let warnings = check_operations(catalog, domain, &self.list(&key))?;
+                self.warnings.extend(warnings.into_iter().map(|warning| origin.error(warning).to_string()));
                 self.mention(catalog, &path[..2], origin);
             }
             ["plugins" | "domains", _, _] => self.mention(catalog, &path[..2], origin),
@@ -274,19 +275,27 @@ impl Settings {
     }
 }
 
-fn check_operations(catalog: &Catalog, domain: &str, patterns: &[String]) -> Result<()> {
+/// Gives the warnings.
+fn check_operations(catalog: &Catalog, domain: &str, patterns: &[String]) -> Result<Vec<String>> {
     let declared = catalog.manifests().filter_map(|manifest| manifest.domains.get(domain));
     if declared.clone().any(|declared| declared.operations.is_empty()) {
-        return Ok(());
+        return Ok(Vec::new());
     }
+    let is_open = declared.clone().any(|declared| declared.open);
     let known = declared.flat_map(|declared| &declared.operations);
+    let mut warnings = Vec::new();
     for pattern in patterns {
         let glob = WildMatch::new(pattern);
-        ensure!(
-            known.clone().any(|operation| glob.matches(operation)),
+        if known.clone().any(|operation| glob.matches(operation)) {
+            continue;
+        }
+        let message = format!(
             "the domain {domain} has no operation {pattern:?}{}",
             did_you_mean(pattern, known.clone())
         );
+        ensure!(is_open, message);
+        ensure!(pattern.contains(['*', '?']), "{message} (for one that is newer than the plugin, add a *)");
+        warnings.push(format!("{pattern:?} matches no known operation of the domain {domain}"));
     }
-    Ok(())
+    Ok(warnings)
 }

@@ -23,10 +23,14 @@ pub(super) fn read_files(settings: &mut Settings, catalog: &Catalog, named: Opti
         (Layer::User, places::user_config_file()),
         (Layer::Project, Some(named.clone().unwrap_or_else(|| "rocprof.toml".into()))),
     ];
+    let only_named = places::variable("ROCPROF_RS_NO_CONFIG").is_some_and(|value| value != "0");
     for (layer, path) in candidates {
         let Some(path) = path else { continue };
         let is_named = layer == Layer::Project && named.is_some();
         if !is_named {
+            if only_named {
+                continue;
+            }
             let Ok(entry) = fs::symlink_metadata(&path) else { continue };
             // Options can name libraries to load, so a file that was left lying about could run code.
             let owners = [entry.uid(), path.metadata().unwrap_or(entry).uid()];

@@ -93,6 +93,9 @@ pub struct Domain {
     /// Empty if any name may occur.
     #[serde(default)]
     pub operations: Vec<String>,
+    /// Whether a newer runtime may have more operations than these.
+    #[serde(default)]
+    pub open: bool,
     /// Left out unless the user includes them.
     #[serde(default)]
     pub off: Vec<String>,
@@ -225,7 +228,7 @@ mod tests {
     #[test]
     fn the_documented_example_has_no_unknown_key() {
         let page = include_str!("../../../../docs/manifest.md");
-        let example = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+        let example = page.split("```toml other\n").nth(1).unwrap().split("```").next().unwrap();
         let manifest = parse(example).unwrap();
         assert!(manifest.ignored.is_empty(), "{:?}", manifest.ignored);
         assert_eq!(manifest.options["shortest"].default_value(), 10_000);
