@@ -1,0 +1,82 @@
+//! Importers and resolvers: the jobs that emit events.
+
+use crate::Result;
+use crate::abi::{Callback, RawRecord};
+use crate::glue::link::link;
+use anyhow::anyhow;
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::path::Path;
+
+/// Makes a capture from another tool's files, on `rocprof-rs import NAME`.
+pub trait Importer {
+    /// Emits events, raw records and attachments, from any threads that it joins before it returns.
+    fn import(job: &Import) -> Result<()>;
+}
+
+/// What the host asks of an importer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ImportRequest {
+    /// The path that the user gave.
+    pub input: OsString,
+}
+
+/// One import under way.
+pub struct Import(pub(crate) ImportRequest);
+
+impl Import {
+    /// The file or folder to read.
+    pub fn input(&self) -> &Path {
+        Path::new(&self.0.input)
+    }
+}
+
+/// Turns the plugin's raw records and attachments into events.
+pub trait Resolver {
+    /// Runs once for each launcher's part of a capture that has either, possibly later and on another
+    /// machine. It emits from any threads that it joins before it returns, on tracks that it defines in this
+    /// call. Its events are kept only if it succeeds; the host then deletes the raw records, if
+    /// [`is_final`](Resolve::is_final).
+    fn resolve(job: &Resolve) -> Result<()>;
+}
+
+/// What the host asks of a resolver.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResolveRequest {
+    /// The plugin's attachment folder, which may not exist.
+    pub attachments: OsString,
+    /// Whether the run has ended.
+    pub is_final: bool,
+}
+
+/// One resolution under way.
+pub struct Resolve(pub(crate) ResolveRequest);
+
+impl Resolve {
+    /// The folder that [`attachment_dir`](crate::attachment_dir) gave during the run. It may not exist.
+    pub fn attachments(&self) -> &Path {
+        Path::new(&self.0.attachments)
+    }
+
+    /// Whether the run has ended. If not, the result serves one report, and the resolver will run again.
+    pub fn is_final(&self) -> bool {
+        self.0.is_final
+    }
+
+    /// Calls `visit` with the writer's pid and the bytes of each [raw record](crate::write_raw), until it
+    /// fails. A process's records come in order, except those that it wrote at the same time.
+    pub fn raw_records(&self, mut visit: impl FnMut(u32, &[u8]) -> Result<()>) -> Result<()> {
+        let mut outcome = Ok(());
+        let mut visit = |record: &RawRecord<'static>| {
+            outcome = visit(record.pid, &record.bytes);
+            outcome.is_ok()
+        };
+        let link = link();
+        Callback::lend(&mut visit, |callback| (link.services.raw_records)(link.plugin, callback))
+            .into_result()
+            .map_err(|why| anyhow!("{why}"))?;
+        outcome
+    }
+}
