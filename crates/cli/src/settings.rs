@@ -8,6 +8,8 @@ use rocprof_rs_host::config::{Assignment, Config, Origin, Request};
 use rocprof_rs_host::discovery::Catalog;
 use rocprof_rs_host::manifest::{Input, Role};
 use rocprof_rs_host::window::{RangeWindow, Window};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{LazyLock, OnceLock};
 
@@ -94,7 +96,17 @@ pub fn with_flags(command: Command, scope: Scope) -> Command {
     let mut command =
         Common::augment_args(command).mut_arg("formats", |arg| several(arg).help(formats_help()));
     if scope == Scope::Record {
-        command = Recording::augment_args(command).mut_arg("periods", several);
+        // Taken as a value, `-P -1:2` gets a message about its delay, not about an unknown flag.
+        let arguments: Vec<_> = std::env::args_os().take_while(|argument| argument != "--").collect();
+        let is_negative = |pair: &[OsString]| {
+            pair[0] == "-P" && matches!(pair[1].as_bytes(), [b'-', b'0'..=b'9' | b'.', ..])
+        };
+        command = Recording::augment_args(command).mut_arg("periods", |arg| {
+            match arguments.windows(2).any(is_negative) {
+                true => arg.allow_hyphen_values(true),
+                false => several(arg),
+            }
+        });
         let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
         command = command.after_help(format!("{}\n{examples}", plugins_help()));
     }

@@ -20,7 +20,9 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut crate::command(), "rocprof-rs", &mut script);
-        console::result(|stdout| stdout.write_all(&script))?;
+        // clap_complete 4.6 spells a command with a hyphen in two ways, so that bash finds no subcommand.
+        let script = String::from_utf8(script)?.replace("rocprof__subcmd__rs", "rocprof__rs");
+        console::result(|stdout| stdout.write_all(script.as_bytes()))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -76,7 +76,8 @@ impl Reader<'_> {
     /// Finds a window's faults while their lines are still known.
     fn check_window(&self, table: &Spanned<DeValue>) -> Result<()> {
         let fields = || table.get_ref().as_table().into_iter().flat_map(|table| table.keys());
-        for name in fields() {
+        for (name, value) in table.get_ref().as_table().into_iter().flatten() {
+            self.plain(value.clone())?;
             windows::check_field(name.get_ref()).map_err(|error| self.origin(name.span()).error(error))?;
         }
         windows::parse(&self.plain(table.clone())?).map(drop).map_err(|error| {
