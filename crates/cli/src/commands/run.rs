@@ -20,6 +20,7 @@ use rocprof_rs_plugin_api::Severity;
 use rocprof_rs_report::view::Selection;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
 
@@ -142,7 +143,7 @@ impl Launcher {
         interrupt::watch(format!("interrupted; {}", how_to_export(&claim.directory)), move || {
             stop.is_first_request()
         });
-        if let Err(error) = self.conclude(claim) {
+        if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(|| self.conclude(claim))) {
             console::say(Severity::Error, format!("{error:#}"));
         }
         self.host.take_messages().into_iter().for_each(|(severity, text)| console::say(severity, text));

@@ -1,8 +1,9 @@
 //! The program's process: held back until the recording is ready, then watched until it ends.
 
+use super::interrupt::{INTERRUPTS, TERMINATIONS};
 use super::program::{CannotRun, Program};
 use super::signals::{self, SignalSet};
-use super::witness::Witness;
+use super::witness::{self, Witnesses};
 use super::{Environment, process};
 use anyhow::Result;
 use libc::{c_int, pid_t};
@@ -22,7 +23,7 @@ pub struct Held<'a> {
 
 pub struct Running {
     pid: pid_t,
-    witness: Witness,
+    witnesses: Witnesses,
 }
 
 impl<'a> Held<'a> {
@@ -37,8 +38,8 @@ impl<'a> Held<'a> {
                 _ = socket.write_all(&error.raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
             }
         })?;
-        let witness = Witness::start(program.command().len())?;
-        Ok(Self { program, socket, child: Running { pid, witness } })
+        let witnesses = Witnesses::start(program.command().len())?;
+        Ok(Self { program, socket, child: Running { pid, witnesses } })
     }
 
     pub fn pid(&self) -> u32 {
@@ -71,7 +72,7 @@ impl Running {
     pub fn wait(mut self, mut on_signal: impl FnMut(c_int)) -> ExitStatus {
         // The first process of a container inherits all orphans, and has to reap them.
         let awaited = if std::process::id() == 1 { -1 } else { self.pid };
-        let mut stopped_by = None;
+        let (mut last_seen, mut stopped_by) = (0, None);
         let mut is_asked_to_stop = false;
         loop {
             match SignalSet::all().take() {
@@ -80,7 +81,10 @@ impl Running {
                 libc::SIGPIPE | libc::SIGXFSZ => continue,
                 signal => {
                     on_signal(signal);
-                    self.pass_on(signal);
+                    last_seen = signal;
+                    if !self.witnesses.reached(self.pid, signal) {
+                        signals::send(self.pid, signal);
+                    }
                     is_asked_to_stop =
                         signal != libc::SIGCONT && (is_asked_to_stop || STOP_REQUESTS.contains(&signal));
                 }
@@ -88,6 +92,7 @@ impl Running {
             let changes = libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED;
             while let Some((pid, status)) = process::wait(awaited, changes) {
                 if pid == self.pid && (status.code().is_some() || status.signal().is_some()) {
+                    take_stragglers(status, last_seen, on_signal);
                     return status;
                 } else if pid == self.pid {
                     stopped_by = status.stopped_signal();
@@ -102,10 +107,13 @@ impl Running {
             }
         }
     }
+}
 
-    fn pass_on(&mut self, signal: c_int) {
-        if !self.witness.saw(signal) || process::group_of(self.pid) != process::group_of(0) {
-            signals::send(self.pid, signal);
-        }
-    }
+/// A signal for everyone may end the program before it comes to us. It must not then end the export.
+fn take_stragglers(status: ExitStatus, last_seen: c_int, on_signal: impl FnMut(c_int)) {
+    let has_come = |&signal: &c_int| {
+        let may_be_on_its_way = status.signal() == Some(signal) && signal != last_seen;
+        SignalSet::of([signal]).take_within(witness::PATIENCE * may_be_on_its_way.into())
+    };
+    INTERRUPTS.into_iter().chain(TERMINATIONS).filter(has_come).for_each(on_signal);
 }

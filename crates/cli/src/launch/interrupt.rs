@@ -4,7 +4,8 @@ use super::signals::{self, SignalSet};
 use crate::{console, output};
 use libc::c_int;
 
-const INTERRUPTS: [c_int; 2] = [libc::SIGINT, libc::SIGQUIT];
+/// What the keyboard sends.
+pub const INTERRUPTS: [c_int; 2] = [libc::SIGINT, libc::SIGQUIT];
 /// What a scheduler or a closing terminal sends.
 pub const TERMINATIONS: [c_int; 2] = [libc::SIGTERM, libc::SIGHUP];
 

@@ -49,6 +49,11 @@ pub fn group_of(pid: pid_t) -> pid_t {
     unsafe { libc::getpgid(pid) }
 }
 
+pub fn give_own_group(child: pid_t) {
+    // SAFETY: `setpgid` takes no pointers.
+    unsafe { libc::setpgid(child, child) };
+}
+
 /// The session of this process.
 pub fn session() -> pid_t {
     // SAFETY: `getsid` takes no pointers.

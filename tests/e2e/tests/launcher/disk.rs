@@ -71,6 +71,23 @@ fn a_limit_on_the_size_of_files() {
     }
 }
 
+#[test]
+fn a_quota() {
+    let scratch = Scratch::new();
+    let limited = scratch.command(program("over_quota")).arg(rocprof_rs()).args(["run", "-d", "out", "--"]);
+    let output = limited.arg(program("numbered")).arg(EMITTED.to_string()).succeeds();
+    assert_drops_are_counted(&scratch, &output);
+    assert_has(&output.stderr, "quota");
+}
+
+#[test]
+fn a_program_that_deletes_the_output_directory_runs_to_its_end() {
+    let scratch = Scratch::new();
+    let output = with_tools(run(&scratch, &[]).args(["sh", "-c", "rm -r out; $ENDING exit"])).run();
+    assert_eq!(output.status.code(), Some(3), "{output}");
+    assert_has(&output.stderr, "out does not exist");
+}
+
 fn size_of_capture(scratch: &Scratch) -> u64 {
     files_under(&scratch.path("out/capture")).iter().map(|file| file.metadata().unwrap().len()).sum()
 }

@@ -49,9 +49,34 @@ fn sent_to_a_group_that_the_program_has_left() {
 
 #[test]
 fn sent_to_each_process_in_turn_as_slurm_does() {
-    check(&[], |running, signal| {
-        children(running.pid()).into_iter().chain([running.pid()]).for_each(|pid| kill(pid, signal));
-    });
+    for arguments in [&[][..], &["alone"]] {
+        check(arguments, |running, signal| {
+            children(running.pid()).into_iter().chain([running.pid()]).for_each(|pid| kill(pid, signal));
+        });
+    }
+}
+
+#[test]
+fn sent_twice_by_timeout_it_still_leaves_a_trace() {
+    let scratch = Scratch::new();
+    let mut timeout = script(&scratch, "exec timeout 1h rocprof-rs run -d out -- $ENDING hang 10").spawn();
+    timeout.wait_for_stdout("ready");
+    timeout.signal(libc::SIGALRM);
+    assert_eq!(timeout.wait().status.code(), Some(124));
+    assert_eq!(slices(&scratch, "out", ["work"]), [10]);
+}
+
+#[test]
+fn a_launcher_that_is_killed_leaves_only_the_program() {
+    let scratch = Scratch::new();
+    let mut running = run(&scratch, &[]).arg(program("ending")).arg("hang").spawn();
+    running.wait_for_stdout("ready");
+    let children = children(running.pid());
+    running.signal(libc::SIGKILL);
+    running.wait();
+    let is_alive =
+        |pid: &&i32| std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|text| !text.is_empty());
+    e2e::wait_until("the witnesses have gone", || children.iter().filter(is_alive).eq(&children[..1]));
 }
 
 #[test]
