@@ -11,6 +11,7 @@ mod hsa;
 mod kernel_filter;
 mod libraries;
 mod preflight;
+mod self_test;
 
 use rocprof_rs_plugin_api::{Component, Registered, Result, control, export_plugin, guard, options};
 use serde::Deserialize;

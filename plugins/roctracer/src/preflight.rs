@@ -16,10 +16,14 @@ impl Preflight for Checks {
         KernelFilter::new(&Options::read()?).map(drop)
     }
 
+    fn self_test() -> Result<()> {
+        crate::self_test::launch_one_kernel()
+    }
+
     fn diagnose(doctor: &mut Doctor) -> Result<()> {
         if let Err(error) = open_driver() {
             doctor.problem(
-                Severity::Warning,
+                Severity::Error,
                 format!("no AMD GPU can be used ({error})"),
                 "Load the amdgpu driver and join the group that owns /dev/kfd (render or video). A container \
                  needs --device /dev/kfd --device /dev/dri. ROCTx ranges and sampling work without a GPU.",
@@ -30,7 +34,7 @@ impl Preflight for Checks {
         let gpus = nodes.iter().filter(|node| node.get("simd_count").is_some_and(|&simds| simds > 0));
         match gpus.count() {
             0 => doctor.problem(
-                Severity::Warning,
+                Severity::Error,
                 "the driver lists no GPU",
                 "Check access to /dev/dri/renderD*.",
             ),

@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
-/// The `rocprof-rs` command.
+/// The `rocprof-rs` command: this checkout's, unless `E2E_ROCPROF_RS` names another, such as an installed one.
 pub fn rocprof_rs() -> PathBuf {
-    artifact("rocprof-rs", "bin")
+    std::env::var_os("E2E_ROCPROF_RS").map_or_else(|| artifact("rocprof-rs", "bin"), PathBuf::from)
 }
 
 /// The shared library of a package, such as a test plugin.

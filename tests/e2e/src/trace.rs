@@ -21,11 +21,14 @@ impl Trace {
         Self(file.into())
     }
 
-    /// Each call loads the trace anew, which takes about half a second: ask several things at once.
+    /// Each call loads the trace anew, which takes a fifth of a second or more: ask several things at once.
     #[track_caller]
     pub fn queries<const N: usize>(&self, queries: [&str; N]) -> [Rows; N] {
         crate::toolchain::installed("perfetto");
-        let mut tpq = Command::new(checkout().join("tests/perfetto/tpq"));
+        let mut tpq = Command::new("node");
+        // For a small trace, optimising the trace processor's code takes far longer than running it.
+        let is_small = self.0.metadata().is_ok_and(|file| file.len() < 8 << 20);
+        tpq.args(is_small.then_some("--liftoff-only")).arg(checkout().join("tests/perfetto/tpq"));
         tpq.arg(&self.0).arg(ERROR_STATISTICS).args(queries.iter().flat_map(|query| [SEPARATOR.0, query]));
         let output = tpq.output().expect("tpq runs; it needs Node.js");
         assert!(output.status.success(), "{}: {}", self.0.display(), String::from_utf8_lossy(&output.stderr));

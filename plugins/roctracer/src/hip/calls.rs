@@ -12,7 +12,7 @@ use crate::hsa::{self, code_objects};
 use crate::lock;
 use arrayvec::ArrayVec;
 use rocprof_rs_plugin_api::{Field, Key, Kind, Operation, Severity, Value, control, guard, note};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Ids are dense but for a few retired ones, and the highest is below 600.
@@ -54,6 +54,12 @@ thread_local! {
     static CURRENT: RefCell<Current> = const {
         RefCell::new(Current { arguments: Arguments::NONE, id: 0, commands: [0; 3], has_span: false, graph_size: 0 })
     };
+}
+
+thread_local!(static HAS_STARTED_WORK: Cell<bool> = const { Cell::new(false) });
+
+pub fn has_started_work() -> bool {
+    HAS_STARTED_WORK.get()
 }
 
 impl Function {
@@ -253,6 +259,7 @@ impl Current {
         let stream = is_decoded
             .then(|| tracer.streams.get(self.arguments.stream.unwrap_or(NULL_STREAM), &tracer.library));
         self.has_span = true;
+        HAS_STARTED_WORK.set(true);
         let origin = function.operation.launch(&fields);
         let bytes = self.arguments.bytes.unwrap_or(0);
         tracer

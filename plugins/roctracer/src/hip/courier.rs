@@ -6,16 +6,18 @@
 
 use super::Tracer;
 use super::callback::{BUSY, Busy};
-use super::library::NULL_STREAM;
+use super::library::{Found, NULL_STREAM};
 use super::slot::Holder;
-use super::streams::{Found, Stream};
+use super::streams::Stream;
 use crate::lock;
 use rocprof_rs_plugin_api::{Result, Severity, note};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 const ROUND: Duration = Duration::from_millis(100);
-const POLL: Duration = Duration::from_micros(200);
+const POLL: Duration = Duration::from_micros(500);
+/// A query leaves a marker, so even an idle stream seems to be running for a moment.
+const FLUSH_GRACE: Duration = Duration::from_millis(250);
 /// How long records may take to arrive once their work is done.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -195,18 +197,23 @@ impl Worker {
         }
     }
 
-    /// Waits for the records of the streams whose work is done. It does not wait for the GPU.
+    /// Waits for the records of the streams whose work is done, and only briefly for the GPU.
     fn flush(&mut self) {
-        let streams = self.tracer.streams.awaited().into_iter().map(|stream| (stream.goal(), stream));
-        let due: Vec<_> = streams.filter(|(_, stream)| self.nudge(stream) == Found::Done).collect();
-        for (goal, stream) in due {
-            let mut watched = Watched::new(stream);
-            while watched.stream.progress().is_some_and(|progress| progress < goal) {
-                if !watched.has_moved() && watched.is_overdue(true) {
+        let start = Instant::now();
+        let streams = self.tracer.streams.awaited().into_iter();
+        let mut awaited: Vec<_> = streams.map(|stream| (stream.goal(), Watched::new(stream))).collect();
+        while !awaited.is_empty() {
+            awaited.retain_mut(|(goal, watched)| {
+                if watched.stream.progress().is_none_or(|progress| progress >= *goal) {
+                    return false;
+                }
+                let found = self.nudge(&watched.stream);
+                if !watched.has_moved() && watched.is_overdue(found == Found::Done) {
                     self.give_up(&watched.stream);
                 }
-                std::thread::sleep(POLL);
-            }
+                found == Found::Done || start.elapsed() < FLUSH_GRACE
+            });
+            std::thread::sleep(POLL);
         }
     }
 
@@ -228,7 +235,7 @@ impl Worker {
             let null_stream_is_running = |&device: &i32| {
                 library.set_device(device);
                 // SAFETY: the null stream is always valid.
-                !unsafe { library.nudge(NULL_STREAM) }
+                unsafe { library.nudge(NULL_STREAM) == Found::Running }
             };
             let found: Vec<_> = streams.awaited().iter().map(|stream| self.nudge(stream)).collect();
             let has_hidden_work = self.has_given_up || found.is_empty() || found.contains(&Found::OutOfReach);

@@ -18,6 +18,16 @@ pub const NULL_STREAM: Handle = 0;
 pub const LEGACY_STREAM: Handle = 1;
 pub const PER_THREAD_STREAM: Handle = 2;
 
+/// What a nudge found.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Found {
+    Running,
+    /// Its work is done, so its records are on their way.
+    Done,
+    /// It cannot be asked: it is being captured, destroyed, or belongs to one thread.
+    OutOfReach,
+}
+
 type Demangle = unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
 
 macro_rules! functions {
@@ -126,17 +136,24 @@ impl Library {
         unsafe { (self.exchange_capture_mode)(&mut { RELAXED }) };
     }
 
-    /// Makes HIP deliver the stream's records once its work is done, and returns whether it is done.
+    /// Makes HIP deliver the stream's records once its work is done.
     ///
     /// # Safety
     /// The stream must not be destroyed before this returns: newer HIPs do not check.
-    pub unsafe fn nudge(&self, stream: Handle) -> bool {
-        let mut capture_status = 0;
+    pub unsafe fn nudge(&self, stream: Handle) -> Found {
+        const NOT_READY: c_int = 600;
+        if stream == LEGACY_STREAM && self.version() < (6, 3) {
+            return Found::OutOfReach;
+        }
+        let mut is_capturing = 0;
         // SAFETY: the caller's promise.
-        unsafe {
-            (self.is_capturing)(stream, &mut capture_status) == 0
-                && capture_status == 0
-                && (self.query)(stream) == 0
+        match unsafe {
+            ((self.is_capturing)(stream, &mut is_capturing) == 0 && is_capturing == 0)
+                .then(|| (self.query)(stream))
+        } {
+            Some(0) => Found::Done,
+            Some(NOT_READY) => Found::Running,
+            _ => Found::OutOfReach,
         }
     }
 

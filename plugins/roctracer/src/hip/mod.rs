@@ -18,7 +18,7 @@ use crate::kernel_filter::KernelFilter;
 use crate::{Options, libraries, lock};
 use library::{Handle, Library};
 use rocprof_rs_plugin_api::anyhow::Context;
-use rocprof_rs_plugin_api::{Result, Severity, guard, note};
+use rocprof_rs_plugin_api::{Result, Severity, control, guard, note};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
@@ -113,9 +113,12 @@ pub fn recording_starts() {
     own_tracer().inspect(|tracer| tracer.memory.restate());
 }
 
-/// Fetches the records of the work that is done.
+/// Fetches the records of the work that is done. A thread that feeds the GPU is not held up when it stops
+/// the recording: those records are still accepted when they come.
 pub fn flush() {
-    courier().inspect(|courier| courier.flush());
+    if control::is_recording() || !calls::has_started_work() {
+        own_tracer().filter(|tracer| !tracer.pending.is_empty()).inspect(|tracer| tracer.courier.flush());
+    }
 }
 
 /// Waits for the work that is still running too, and then leaves HIP alone.
@@ -135,4 +138,9 @@ pub fn close() {
 
 pub fn forked() {
     TRACER.get().inspect(|tracer| tracer.is_forked.store(true, Relaxed));
+}
+
+/// The GPU that the program knows as device 0.
+pub fn first_gpu() -> Option<&'static crate::devices::Device> {
+    *TRACER.get()?.api.get()?.gpus.first()?
 }

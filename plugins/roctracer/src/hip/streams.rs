@@ -3,7 +3,7 @@
 //! A stream is known by its handle. The queue number in a device record will not do: HIP renumbers its
 //! queues whenever a stream is destroyed.
 
-use super::library::{Handle, LEGACY_STREAM, Library, NULL_STREAM, PER_THREAD_STREAM};
+use super::library::{Found, Handle, LEGACY_STREAM, Library, NULL_STREAM, PER_THREAD_STREAM};
 use crate::lock;
 use foldhash::{HashMap, HashSet};
 use rocprof_rs_plugin_api::{Field, Key, Track, TrackSpec, Value};
@@ -89,16 +89,6 @@ pub struct Streams {
     last_index: AtomicU64,
     gate: Mutex<Gate>,
     query_ended: Condvar,
-}
-
-/// What a nudge found.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Found {
-    Running,
-    /// Its work is done, so its records are on their way.
-    Done,
-    /// It cannot be asked: it is being captured, destroyed, or belongs to one thread.
-    OutOfReach,
 }
 
 /// The thread, if `handle` means another stream on each.
@@ -210,9 +200,9 @@ impl Streams {
         }
         hip.set_device(stream.device);
         // SAFETY: a call that destroys the stream waits for `is_querying`.
-        let is_done = unsafe { hip.nudge(stream.handle.max(LEGACY_STREAM)) };
+        let found = unsafe { hip.nudge(stream.handle.max(LEGACY_STREAM)) };
         lock(&self.gate).is_querying = false;
         self.query_ended.notify_all();
-        if is_done { Found::Done } else { Found::Running }
+        found
     }
 }
