@@ -94,7 +94,8 @@ impl Analysis<'_> {
         let folders =
             capture::sessions(self.directory)?.into_iter().map(|session| session.attachments(plugin));
         let attachments = folders.filter(|folder| folder.exists()).map(Into::into).collect();
-        let request = ExportRequest { staging: staging.path().into(), formats, attachments };
+        let tables_only = !matches!(exports, Exports::To(_));
+        let request = ExportRequest { staging: staging.path().into(), formats, attachments, tables_only };
         let mut reply: ExportReply = self.host.run_job(plugin, names::EXPORT, &request, Some(view))?;
         match exports {
             Exports::To(_) => staging.publish()?.into_iter().for_each(|file| note_renamed(&mut reply, &file)),

@@ -1,5 +1,6 @@
 //! Decodes all streams of a capture, in parallel.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, bail};
@@ -53,20 +54,18 @@ pub fn decode_all(
     let outcomes = outcomes??;
 
     let has_waves = outcomes.iter().any(|outcome| outcome.has_waves);
-    let (mut problems, mut of_streams) = (traces.problems.clone(), Vec::new());
-    for outcome in outcomes {
-        problems.extend(outcome.code_problems);
-        of_streams.extend(outcome.stream_problems);
-    }
-    problems.sort();
-    problems.dedup();
-    problems.append(&mut of_streams);
+    // The gravest first, because only the first few are shown.
+    let of_code: BTreeSet<_> = outcomes.iter().flat_map(|outcome| &outcome.code_problems).collect();
+    let of_streams = outcomes.iter().flat_map(|outcome| &outcome.stream_problems);
+    let remarks = outcomes.iter().filter_map(|outcome| outcome.remark.as_ref());
+    let mut problems: Vec<_> =
+        traces.problems.iter().chain(of_code).chain(of_streams).chain(remarks).cloned().collect();
     if problems.len() > MOST_PROBLEMS {
         let rest = problems.drain(MOST_PROBLEMS - 1..).count();
         problems.push(format!("the thread traces have {rest} more problems"));
     }
     if !has_waves {
-        bail!("the thread traces hold nothing to show:\n  {}", problems.join("\n  "));
+        bail!("the thread traces hold nothing to show: {}", problems.join("; "));
     }
     Ok(problems)
 }
@@ -75,6 +74,7 @@ struct Outcome {
     has_waves: bool,
     code_problems: Vec<String>,
     stream_problems: Vec<String>,
+    remark: Option<String>,
 }
 
 fn decode_dispatch<C: Consumer>(
@@ -106,25 +106,27 @@ fn decode_dispatch<C: Consumer>(
     let (instructions, unplaced) =
         (count(|health| health.instructions), count(|health| health.unplaced_instructions));
     let label = dispatch.label();
-    if !has_waves && !streams.is_empty() {
-        problems.push(format!(
+    let remark = if !has_waves && !streams.is_empty() {
+        Some(format!(
             "{label}: no wave started in the trace; it was cut short, or the kernel ran on other shader engines \
              (see --att-shader-engine-mask)"
-        ));
+        ))
     } else if has_waves && instructions == 0 {
-        problems.push(format!(
+        Some(format!(
             "{label}: only occupancy was traced, because no wave ran on the traced compute unit and SIMD \
              (see --att-target-cu and --att-simd-select)"
-        ));
+        ))
     } else if unplaced > 0 {
-        problems.push(format!(
+        Some(format!(
             "{label}: {unplaced} of {instructions} instructions have times but no place in the code"
-        ));
-    }
+        ))
+    } else {
+        None
+    };
     if has_waves {
         consumer.finish(dispatch, &listing, streams)?;
     }
-    Ok(Outcome { has_waves, code_problems: listing.problems(), stream_problems: problems })
+    Ok(Outcome { has_waves, code_problems: listing.problems(), stream_problems: problems, remark })
 }
 
 fn decode_file(

@@ -119,16 +119,7 @@ impl Sink for EngineEvents<'_> {
             }
         });
         row.instructions += part.instructions.len();
-        // On gfx9 the last state may outlast its wave, but spans have to nest.
-        let limit = part.end.unwrap_or(i64::MAX);
-        for segment in part.timeline {
-            let begin = part.begin.saturating_add(row.elapsed);
-            let end = begin.saturating_add(segment.duration).min(limit);
-            row.elapsed = row.elapsed.saturating_add(segment.duration);
-            if let Some(state) = self.events.states[segment.state as usize].filter(|_| begin < end) {
-                state.event().on(row.track).span(begin as u64, end as u64);
-            }
-        }
+        // The wave goes first, so that it lies above a state that is just as long.
         if let Some(end) = part.end {
             let kernel = self
                 .kernels
@@ -145,6 +136,18 @@ impl Sink for EngineEvents<'_> {
                 .on(row.track)
                 .fields(&fields)
                 .span(part.begin as u64, end as u64);
+        }
+        // On gfx9 the last state may outlast its wave, but spans have to nest.
+        let limit = part.end.unwrap_or(i64::MAX);
+        for segment in part.timeline {
+            let begin = part.begin.saturating_add(row.elapsed);
+            let end = begin.saturating_add(segment.duration).min(limit);
+            row.elapsed = row.elapsed.saturating_add(segment.duration);
+            if let Some(state) = self.events.states[segment.state as usize].filter(|_| begin < end) {
+                state.event().on(row.track).span(begin as u64, end as u64);
+            }
+        }
+        if part.end.is_some() {
             (row.elapsed, row.instructions) = (0, 0);
         }
     }

@@ -67,6 +67,19 @@ fn import_writes_all_three_formats_and_a_summary() {
 }
 
 #[test]
+fn states_lie_under_their_wave_however_long_or_short_it_is() {
+    let scratch =
+        with_raw(Trace::new(Gpu::Gfx1100).kernel(SCALE).scale_wave(0, 30_000).start(1).after(40).end(1));
+    scratch.rocprof(IMPORT).succeeds();
+    let counts = scratch.trace("out").counts([
+        "select count(*) from slice where depth = 0",
+        "select count(*) from slice where depth = 0 and name = 'scale(float*, int)'",
+        "select count(*) from slice where depth = 1 and name = 'stalled'",
+    ]);
+    assert_eq!(counts, [2, 2, 30_000]);
+}
+
+#[test]
 fn formats_are_chosen_by_whole_name() {
     let scratch = with_raw(&Trace::new(Gpu::Gfx942).sample());
     let wrong = scratch.rocprof(IMPORT).args(["--set", r#"plugins.att.formats=["nocsv"]"#]).fails();
@@ -74,6 +87,15 @@ fn formats_are_chosen_by_whole_name() {
     scratch.write("rocprof.toml", "[plugins.att]\nformats = [\"csv\"]\n");
     scratch.rocprof(IMPORT).succeeds();
     assert!(scratch.path(STATS).exists() && !scratch.path(VIEWER).exists());
+    assert_eq!(scratch.trace("out").count("select count(*) from slice"), 0);
+}
+
+#[test]
+fn the_domain_filter_keeps_states_out_of_the_timeline() {
+    let scratch = with_raw(&Trace::new(Gpu::Gfx942).sample());
+    scratch.write("rocprof.toml", "[domains]\nthread_trace = { include = [\"wave\", \"occupancy\"] }\n");
+    scratch.rocprof(IMPORT).succeeds();
+    assert_eq!(scratch.trace("out").count("select count(*) from slice"), 2);
 }
 
 #[test]

@@ -168,6 +168,7 @@ impl TestHost {
             staging: self.output().into(),
             formats: formats.iter().map(|&format| format.to_owned()).collect(),
             attachments: attachments.into_iter().map(Into::into).collect(),
+            tables_only: false,
         };
         std::fs::create_dir_all(self.output())?;
         capture::with_view(events, |view| self.run_job(names::EXPORT, &request, Some(view)))

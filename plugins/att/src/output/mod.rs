@@ -34,15 +34,16 @@ impl Exporter for Files {
             job.note(Severity::Warning, nothing_collected(&traces));
             return Ok(());
         }
-        let progress = |done, total| api::progress("Writing thread traces", done, total);
-        let (summary, problems) = write(&traces, &options.formats, &job.path(".")?, &progress)?;
+        let formats = if job.wants_files() { &options.formats[..] } else { &[] };
+        let progress = |done, total| api::progress("Summing up thread traces", done, total);
+        let (summary, problems) = write(&traces, formats, &job.path(".")?, &progress)?;
         problems.into_iter().for_each(|problem| job.note(Severity::Warning, problem));
         summary.tables().into_iter().for_each(|table| job.table(table));
         let folder = summary.only_folder().unwrap_or("ui_output_agent_*");
-        if options.formats.contains(&Format::Csv) {
+        if formats.contains(&Format::Csv) {
             job.announce(stats_name(folder), "the cost of every instruction");
         }
-        if options.formats.contains(&Format::Json) {
+        if formats.contains(&Format::Json) {
             job.announce(folder, "open in ROCprof Compute Viewer");
         }
         Ok(())
