@@ -14,6 +14,7 @@ mod cargo;
 mod command;
 mod outside;
 mod program;
+mod roctx;
 mod toolchain;
 mod trace;
 
@@ -21,5 +22,6 @@ pub use cargo::{cdylib, rocprof_rs};
 pub use command::{Cmd, Output, Running, Scratch, wait_until};
 pub use outside::Outside;
 pub use program::{Program, source};
+pub use roctx::Roctx;
 pub use toolchain::{Hip, checkout, python, python312};
 pub use trace::{Rows, Trace};
