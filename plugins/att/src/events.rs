@@ -11,28 +11,37 @@ use crate::decode::{CounterSample, Occupancy, Pc, Sink, Slot, State, WavePart};
 use crate::decoding::{Consumer, DecodedStream, decode_all};
 use crate::options::{Format, Options};
 use crate::raw::{Dispatch, RawTraces};
+use crate::starts::Starts;
 
 const DOMAIN: &str = "thread_trace";
 
 #[derive(Clone, Copy)]
-pub struct Events {
+struct Events {
     wave: Operation,
     states: [Option<Operation>; State::COUNT],
     occupancy: Operation,
     counter: Operation,
+    begin_cycle: Key,
     instructions: Key,
     context_switches: Key,
 }
 
-impl Resolver for Events {
+/// The resolver. Each dispatch is drawn after the one before, although the clocks of all begin near 0:
+/// readers of the capture keep in memory whatever overlaps in time.
+pub struct Timeline {
+    events: Events,
+    starts: Starts,
+}
+
+impl Resolver for Timeline {
     fn resolve(job: &Resolve) -> Result<()> {
         let options: Options = api::options()?;
         let traces = RawTraces::open([job.attachments()], &options)?;
         if options.formats.contains(&Format::Pftrace) && !traces.dispatches.is_empty() {
+            let timeline = Self { events: Events::new(), starts: Starts::measure(&traces) };
+            let progress = |done, total| api::progress("Decoding thread traces", done, total);
             // The exporter decodes the same streams, and it is the one that tells of their problems.
-            let _ = decode_all(&traces, &Self::new(), &|done, total| {
-                api::progress("Decoding thread traces", done, total)
-            });
+            let _ = decode_all(&traces, &timeline, &progress);
         }
         Ok(())
     }
@@ -54,13 +63,14 @@ impl Events {
                 &[Field::new(Key::UNIT, "waves")],
             ),
             counter: Operation::new(DOMAIN, "counter", Kind::DETAIL),
+            begin_cycle: Key::new("begin_cycle"),
             instructions: Key::new("instructions"),
             context_switches: Key::new("context_switches"),
         }
     }
 }
 
-impl Consumer for Events {
+impl Consumer for Timeline {
     type Sink<'a> = EngineEvents<'a>;
 
     fn sink<'a>(
@@ -71,7 +81,8 @@ impl Consumer for Events {
     ) -> Result<EngineEvents<'a>> {
         let group = lane(Track::CURRENT, dispatch.id, &format!("Thread trace, {}", dispatch.label()));
         Ok(EngineEvents {
-            events: *self,
+            events: self.events,
+            start: self.starts.of(dispatch),
             listing,
             track: lane(group, engine.into(), &format!("Shader engine {engine}")),
             resident: 0,
@@ -99,6 +110,8 @@ struct Row {
 
 pub struct EngineEvents<'a> {
     events: Events,
+    /// Where the stream's cycle 0 lies on the timeline.
+    start: u64,
     listing: &'a Listing<'a>,
     track: Track,
     resident: i32,
@@ -110,6 +123,7 @@ pub struct EngineEvents<'a> {
 impl Sink for EngineEvents<'_> {
     fn wave(&mut self, part: &WavePart) {
         let Slot { cu, simd, slot } = part.slot;
+        let at = |time| self.start.saturating_add_signed(time);
         let row = self.rows.entry(part.slot).or_insert_with(|| {
             let name = format!("CU {cu} SIMD {simd} slot {slot}");
             Row {
@@ -126,6 +140,7 @@ impl Sink for EngineEvents<'_> {
                 .entry(part.entry)
                 .or_insert_with(|| Name::new(self.listing.kernel_name(part.entry).1));
             let fields = [
+                Field::new(self.events.begin_cycle, part.begin),
                 Field::new(self.events.instructions, row.instructions),
                 Field::new(self.events.context_switches, part.context_switches),
             ];
@@ -135,7 +150,7 @@ impl Sink for EngineEvents<'_> {
                 .name(*kernel)
                 .on(row.track)
                 .fields(&fields)
-                .span(part.begin as u64, end as u64);
+                .span(at(part.begin), at(end));
         }
         // On gfx9 the last state may outlast its wave, but spans have to nest.
         let limit = part.end.unwrap_or(i64::MAX);
@@ -144,7 +159,7 @@ impl Sink for EngineEvents<'_> {
             let end = begin.saturating_add(segment.duration).min(limit);
             row.elapsed = row.elapsed.saturating_add(segment.duration);
             if let Some(state) = self.events.states[segment.state as usize].filter(|_| begin < end) {
-                state.event().on(row.track).span(begin as u64, end as u64);
+                state.event().on(row.track).span(at(begin), at(end));
             }
         }
         if part.end.is_some() {
@@ -155,7 +170,12 @@ impl Sink for EngineEvents<'_> {
     fn occupancy(&mut self, event: Occupancy) {
         if !event.predates_trace {
             self.resident += if event.start { 1 } else { -1 };
-            self.events.occupancy.event().on(self.track).at(event.time as u64).counter(self.resident.into());
+            self.events
+                .occupancy
+                .event()
+                .on(self.track)
+                .at(self.start.saturating_add_signed(event.time))
+                .counter(self.resident.into());
         }
     }
 
@@ -168,7 +188,7 @@ impl Sink for EngineEvents<'_> {
                 .event()
                 .name(name)
                 .on(self.track)
-                .at(time.max(0) as u64)
+                .at(self.start.saturating_add_signed(time))
                 .counter(value.into());
         }
     }

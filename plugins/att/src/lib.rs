@@ -15,13 +15,14 @@ pub mod options;
 pub mod output;
 pub mod raw;
 mod rocm;
+mod starts;
 
 rocprof_rs_plugin_api::export_plugin!(
     "plugin.toml",
     component: collect::Collector,
     preflight: collect::Checks,
     importer: import::RawFiles,
-    resolver: events::Events,
+    resolver: events::Timeline,
     exporter: output::Files,
 );
 

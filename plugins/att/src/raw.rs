@@ -99,7 +99,14 @@ pub struct Dispatch {
     pub streams: Vec<StreamFile>,
 }
 
+/// Tells dispatches apart, and orders them.
+pub type DispatchKey = (u64, u64, usize);
+
 impl Dispatch {
+    pub fn key(&self) -> DispatchKey {
+        (self.agent, self.id, self.process)
+    }
+
     /// `agent 1 dispatch 2`, and the process where that is not enough.
     pub fn label(&self) -> String {
         let process =
@@ -138,7 +145,7 @@ impl RawTraces {
             };
             traces.add_process(name, files, options)?;
         }
-        traces.dispatches.sort_by_key(|dispatch| (dispatch.agent, dispatch.id));
+        traces.dispatches.sort_by_key(Dispatch::key);
         for same in traces.dispatches.chunk_by_mut(|a, b| (a.agent, a.id) == (b.agent, b.id)) {
             let has_namesake = same.len() > 1;
             same.iter_mut().for_each(|dispatch| dispatch.has_namesake = has_namesake);

@@ -164,7 +164,9 @@ impl Capture {
                 })
                 .map_err(|why| format!("{}: {why}", theirs.file))?;
         }
-        same("problem", listing.problems(), [])
+        let is_expected =
+            |problem: &String| self.manifest.decode == "partial" && problem.contains("disassembler rejects");
+        same("problem", listing.problems().into_iter().filter(|problem| !is_expected(problem)), [])
     }
 
     fn check_waves(&self, ours: &Recorded, theirs: &ExpectedStream, listing: &Listing) -> Result<(), String> {

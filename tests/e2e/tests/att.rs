@@ -80,6 +80,19 @@ fn states_lie_under_their_wave_however_long_or_short_it_is() {
 }
 
 #[test]
+fn dispatches_follow_each_other_on_the_timeline() {
+    let sample = Trace::new(Gpu::Gfx942).sample();
+    let scratch = with_raw(&sample);
+    sample.save(&scratch.path("raw"), 2);
+    scratch.rocprof(IMPORT).succeeds();
+    let counts = scratch.trace("out").counts([
+        "select max(ts + dur) - min(ts) from slice",
+        "select count(*) from slice where extract_arg(arg_set_id, 'debug.begin_cycle') = 100",
+    ]);
+    assert_eq!(counts, [2 * 1052 - 100, 2]);
+}
+
+#[test]
 fn formats_are_chosen_by_whole_name() {
     let scratch = with_raw(&Trace::new(Gpu::Gfx942).sample());
     let wrong = scratch.rocprof(IMPORT).args(["--set", r#"plugins.att.formats=["nocsv"]"#]).fails();

@@ -68,7 +68,7 @@ impl<'a> Listing<'a> {
         self.found.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn problem(&self, text: String) {
+    pub(crate) fn problem(&self, text: String) {
         let mut problems = self.problems.lock().unwrap_or_else(PoisonError::into_inner);
         if problems.len() < MOST_PROBLEMS {
             problems.insert(text);

@@ -169,7 +169,8 @@ impl Stitched {
         stitcher.position = position;
         let lost = records.get(done..count).unwrap_or_default();
         health.unplaced_instructions +=
-            lost.iter().filter(|record| record.category != Category::Trap).count() as u64;
+            lost.iter().filter(|record| !matches!(record.category, Category::Trap | Category::None)).count()
+                as u64;
         self.instructions.extend_from_slice(lost);
         done + lost.len()
     }
@@ -211,7 +212,14 @@ impl Stitched {
         let gfx9 = around.generation == Generation::Gfx9;
         match (class, category) {
             (_, Category::Trap) => Verdict::Foreign,
-            (Class::Undecodable, _) | (_, Category::None) => Verdict::Stop,
+            (_, Category::None) => Verdict::Stop,
+            (Class::Undecodable, _) => {
+                around.listing.problem(format!(
+                    "{} runs instructions that the disassembler rejects; a newer ROCm or LLVM may know them",
+                    function.demangled
+                ));
+                Verdict::Stop
+            }
             (Class::Branch, Category::BranchTaken) => Verdict::Jumps,
             (Class::Branch, _) => Verdict::Mismatch,
             (Class::BarrierWait, _)

@@ -10,7 +10,7 @@ use rocprof_rs_plugin_api::jobs::Align::{self, Left, Right};
 use super::{Cost, Totals};
 use crate::code::{Function, INLINED_AT, Listing};
 use crate::decode::{Category, Pc, State};
-use crate::raw::Dispatch;
+use crate::raw::{Dispatch, DispatchKey};
 
 /// The report shortens the table to what the screen or `--top` allows.
 const MOST_INSTRUCTIONS: usize = 100;
@@ -32,7 +32,7 @@ impl DispatchRow {
 
 #[derive(Default)]
 pub struct Summary {
-    dispatches: BTreeMap<(u64, u64, usize), DispatchRow>,
+    dispatches: BTreeMap<DispatchKey, DispatchRow>,
     /// By process and start: a function, and the cost of each of its rows over all dispatches.
     functions: BTreeMap<(usize, Pc), (Arc<Function>, Vec<Cost>)>,
     unplaced: BTreeMap<Category, Cost>,
@@ -49,7 +49,7 @@ impl Summary {
     ) {
         let &Totals { waves, traced_waves, states, .. } = totals;
         let row = DispatchRow { label: dispatch.label(), folder, kernel, waves, traced_waves, states };
-        self.dispatches.insert((dispatch.agent, dispatch.id, dispatch.process), row);
+        self.dispatches.insert(dispatch.key(), row);
         for listed in listing.functions() {
             let function = &listed.function;
             let new = || (function.clone(), vec![Cost::default(); function.rows.len()]);
