@@ -6,7 +6,7 @@ mod generator;
 #[path = "att/stand_in.rs"]
 mod stand_in;
 
-use e2e::{Hip, Scratch};
+use e2e::{Hip, Program, Scratch};
 use generator::{Gpu, LOAD_ADDRESS, OBJECT_ID, SCALE, Trace};
 
 const STATS: &str = "out/stats_ui_output_agent_9_dispatch_1.csv";
@@ -244,6 +244,15 @@ fn a_run_that_collects_nothing_or_too_much_says_why() {
         .env("LD_LIBRARY_PATH", stand_in::folder())
         .succeeds();
     assert_has(&output.stderr, &["no thread trace was collected"]);
+}
+
+#[test]
+fn a_runtime_that_never_starts_the_sdk_is_still_traced_and_the_user_is_told() {
+    let scratch = Scratch::new();
+    let command =
+        scratch.rocprof(["run", "--att", "-d", "out", "--"]).arg(Program::new("counts.hip").build()).arg("5");
+    let output = command.gpu(Hip::V6).env("LD_LIBRARY_PATH", stand_in::folder()).succeeds();
+    assert_has(&output.stderr, &["alpha", "without rocprofiler-register"]);
 }
 
 #[test]
