@@ -170,7 +170,7 @@ fn trackers_merge_over_threads_and_processes() {
     // The shell and the program that it becomes each add 2, 4 and 9.
     let output = probe(&scratch, "trackers", &[]).args(["sh", "-c", "exec /bin/true"]).succeeds();
     assert!(
-        output.stderr.contains("How deep the queue is") && output.stderr.contains("queue depth/waiting"),
+        output.stderr.contains("probe_data") && output.stderr.contains("queue depth/waiting"),
         "{output}"
     );
     let report: serde_json::Value =
