@@ -101,6 +101,9 @@ impl Analysis<'_> {
             Exports::To(_) => staging.publish()?.into_iter().for_each(|file| note_renamed(&mut reply, &file)),
             _ => reply.files.clear(),
         }
+        // An exporter's advice cannot know the directory.
+        let command = capture::export_command(self.directory);
+        reply.notes.iter_mut().for_each(|(_, text)| *text = text.replace("rocprof-rs export DIR", &command));
         Ok(reply)
     }
 }

@@ -33,6 +33,11 @@ pub fn load_plugins(directories: &[&Path], matches: &ArgMatches) -> Result<(Conf
     Ok((config, host))
 }
 
+/// The command that exports the capture, fit to be pasted into a shell.
+pub fn export_command(directory: &Path) -> String {
+    format!("rocprof-rs export {}", console::quoted(directory))
+}
+
 fn has_live_launcher(session: &Session) -> bool {
     let (capture, name) = (session.dir.parent(), session.dir.file_stem().and_then(|name| name.to_str()));
     capture.zip(name).is_some_and(|(capture, name)| presence::is_alive(capture, name))

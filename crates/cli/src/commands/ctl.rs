@@ -7,6 +7,7 @@ use rocprof_rs_capture::session::Session;
 use rocprof_rs_host::remote::{self, Status};
 use rocprof_rs_report::printable;
 use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -42,6 +43,15 @@ enum Action {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
+        self.control().map_err(|error| match error.downcast_ref().map(io::Error::kind) {
+            Some(ErrorKind::PermissionDenied) => {
+                error.context("only the user who started a run can control it")
+            }
+            _ => error,
+        })
+    }
+
+    fn control(self) -> Result<ExitCode> {
         let (sessions, directory) = (capture::sessions(&self.directory)?, self.directory.display());
         ensure!(!sessions.is_empty(), "{directory} holds no capture that can be read");
         if self.action == Action::Status {

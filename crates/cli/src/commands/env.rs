@@ -2,7 +2,7 @@
 
 use crate::output::flags::{OutputFlags, Subject};
 use crate::output::placeholders::Placeholders;
-use crate::{console, launch, settings};
+use crate::{capture, console, launch, settings};
 use anyhow::Result;
 use clap::ArgMatches;
 use std::os::unix::ffi::OsStrExt;
@@ -49,10 +49,7 @@ impl Args {
         }
         console::result(|stdout| stdout.write_all(&lines))?;
         if claim.is_first_to("advise") {
-            console::tell(format!(
-                "afterwards, run: rocprof-rs export {}",
-                console::quoted(&claim.directory)
-            ));
+            console::tell(format!("afterwards, run: {}", capture::export_command(&claim.directory)));
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -1,6 +1,7 @@
 //! `rocprof-rs run`
 
 use crate::analysis::{Analysis, Exports};
+use crate::capture::export_command;
 use crate::launch::child::{Held, Running};
 use crate::launch::program::{CannotRun, Program};
 use crate::launch::{self, interrupt, signals};
@@ -204,10 +205,6 @@ impl Stop {
         }
         is_first
     }
-}
-
-fn export_command(directory: &Path) -> String {
-    format!("rocprof-rs export {}", console::quoted(directory))
 }
 
 fn how_to_export(directory: &Path) -> String {

@@ -82,7 +82,7 @@ impl Running {
                 signal => {
                     on_signal(signal);
                     last_seen = signal;
-                    if !self.witnesses.reached(self.pid, signal) {
+                    if !self.witnesses.reached(self.pid, signal) && !is_cancelled(signal) {
                         signals::send(self.pid, signal);
                     }
                     is_asked_to_stop =
@@ -102,10 +102,21 @@ impl Running {
             let shell_should_know = |&mut signal: &mut c_int| {
                 is_asked_to_stop || (signal != libc::SIGSTOP && process::is_in_foreground_with(self.pid))
             };
-            if let Some(signal) = stopped_by.take_if(shell_should_know) {
-                signals::suffer(signal);
+            if !signals::is_pending(libc::SIGCONT)
+                && let Some(signal) = stopped_by.take_if(shell_should_know)
+            {
+                let blockable = if signal == libc::SIGSTOP { libc::SIGTSTP } else { signal };
+                signals::suffer_unless(blockable, || process::has_gone_on(self.pid));
             }
         }
+    }
+}
+
+/// A stop and a continuation each cancel the other while it is pending, at the witnesses too.
+fn is_cancelled(signal: c_int) -> bool {
+    match signal {
+        libc::SIGCONT => STOP_REQUESTS.into_iter().any(signals::is_pending),
+        _ => STOP_REQUESTS.contains(&signal) && signals::is_pending(libc::SIGCONT),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use libc::pid_t;
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -41,6 +42,14 @@ pub fn wait(pid: pid_t, options: i32) -> Option<(pid_t, ExitStatus)> {
     // SAFETY: `status` is valid for the call.
     let changed = unsafe { libc::waitpid(pid, &mut status, options) };
     (changed > 0).then(|| (changed, ExitStatus::from_raw(status)))
+}
+
+/// Whether a child that had stopped has since been continued or has ended. `wait` will still tell which.
+pub fn has_gone_on(child: pid_t) -> bool {
+    let changes = WaitIdOptions::CONTINUED | WaitIdOptions::EXITED;
+    let peek =
+        |child| waitid(WaitId::Pid(child), changes | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).ok()?;
+    Pid::from_raw(child).and_then(peek).is_some()
 }
 
 /// The process group of `pid`, or of this process for 0.

@@ -64,6 +64,12 @@ pub fn send(pid: libc::pid_t, signal: c_int) {
     unsafe { libc::kill(pid, signal) };
 }
 
+pub fn is_pending(signal: c_int) -> bool {
+    let mut pending = SignalSet::of([]);
+    // SAFETY: the set is valid.
+    unsafe { libc::sigpending(&mut pending.0) == 0 && libc::sigismember(&pending.0, signal) == 1 }
+}
+
 pub fn is_ignored(signal: c_int) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: this only reads the action, and all zeros is a valid one.
@@ -80,11 +86,22 @@ pub fn set_ignored(signal: c_int, is_ignored: bool) {
 
 /// Has the signal take its default effect on this process. A stop returns once the process is continued.
 pub fn suffer(signal: c_int) {
+    suffer_unless(signal, || false);
+}
+
+/// As [`suffer`], for a blocked signal. `is_moot` is asked while it is pending, so a `SIGCONT` that comes too
+/// late for that question still cancels a stop.
+pub fn suffer_unless(signal: c_int, is_moot: impl FnOnce() -> bool) {
     set_ignored(signal, false);
-    let before = SignalSet::of([signal]).apply(libc::SIG_UNBLOCK);
+    // Raised before it is unblocked, it merges with a stop that is pending, instead of following it.
     // SAFETY: `raise` takes no pointers.
     unsafe { libc::raise(signal) };
-    before.apply(libc::SIG_SETMASK);
+    let set = SignalSet::of([signal]);
+    if is_moot() {
+        set.take_within(Duration::ZERO);
+    } else {
+        set.apply(libc::SIG_UNBLOCK).apply(libc::SIG_SETMASK);
+    }
 }
 
 /// Ends this process by the signal. It leaves no core file, which could replace the program's.

@@ -92,6 +92,20 @@ fn a_capture_cannot_make_us_move_files_outside_its_directory() {
 }
 
 #[test]
+fn a_capture_cannot_make_us_load_a_library() {
+    let scratch = Scratch::new();
+    record(&scratch, &[], 1);
+    let library = Program::new("launcher/users_library.c").shared("libusers.so").build();
+    let file =
+        files_under(&scratch.path("out")).into_iter().find(|file| file.ends_with("session.json")).unwrap();
+    let mut session: Value = serde_json::from_str(&scratch.read(&file)).unwrap();
+    session["plugins"].as_array_mut().unwrap().push(library.to_str().into());
+    scratch.write(file, session.to_string());
+    let loaded = scratch.rocprof(["export", "out"]).env("LD_DEBUG", "files").succeeds().stderr;
+    assert!(loaded.contains("perfetto") && !loaded.contains("libusers"), "{loaded}");
+}
+
+#[test]
 fn placeholders_are_filled_in() {
     let scratch = Scratch::new();
     let command =

@@ -67,6 +67,21 @@ fn sent_twice_by_timeout_it_still_leaves_a_trace() {
 }
 
 #[test]
+fn quick_stops_and_continuations_leave_the_job_running() {
+    let scratch = Scratch::new();
+    let mut running = run(&scratch, &[]).arg(program("ending")).args(["wait", "1"]).spawn();
+    running.wait_for_stdout("ready");
+    for microseconds in 0..200 {
+        for signal in [libc::SIGTSTP, libc::SIGCONT] {
+            running.signal_group(signal);
+            std::thread::sleep(std::time::Duration::from_micros(microseconds * 5));
+        }
+    }
+    scratch.write("go", "");
+    assert!(running.wait().status.success());
+}
+
+#[test]
 fn a_launcher_that_is_killed_leaves_only_the_program() {
     let scratch = Scratch::new();
     let mut running = run(&scratch, &[]).arg(program("ending")).arg("hang").spawn();
