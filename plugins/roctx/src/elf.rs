@@ -1,12 +1,35 @@
 //! Finds symbols in the loaded libraries without `dlsym`, which this plugin takes over and so has to find too.
 //!
-//! It allocates nothing, since an allocator or a sanitizer may be looking up its own functions.
+//! It reads the loader's own list and allocates nothing: an allocator or a sanitizer may be looking up the
+//! very functions that would do it for us.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
+
+/// The public part of the loader's `link_map`.
+#[repr(C)]
+struct LinkMap {
+    base: usize,
+    path: *const c_char,
+    dynamic: *const [u64; 2],
+    next: *const LinkMap,
+}
+
+/// The start of the loader's `r_debug`.
+#[repr(C)]
+struct Rendezvous {
+    version: c_int,
+    first: *const LinkMap,
+}
+
+unsafe extern "C" {
+    static _r_debug: Rendezvous;
+    /// The linker's name for this library's own dynamic section.
+    static _DYNAMIC: [u64; 2];
+}
 
 /// A loaded library's dynamic symbols.
 #[derive(Clone, Copy)]
@@ -25,14 +48,11 @@ unsafe impl Sync for Library {}
 
 impl Library {
     /// # Safety
-    /// `info` must come from `dl_iterate_phdr`, and the result be used only while that library is loaded.
-    unsafe fn new(info: &libc::dl_phdr_info) -> Option<Self> {
-        let base = info.dlpi_addr as usize;
-        // SAFETY: the loader gives valid program headers, and a dynamic section ends with a null tag.
+    /// The result must be used only while the library is loaded.
+    unsafe fn new(link: &LinkMap) -> Option<Self> {
+        let (base, first) = (link.base, link.dynamic);
+        // SAFETY: a dynamic section ends with a null tag.
         unsafe {
-            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let dynamic = headers.iter().find(|header| header.p_type == libc::PT_DYNAMIC)?;
-            let first = base.wrapping_add(dynamic.p_vaddr as usize) as *const [u64; 2];
             let table = |wanted| {
                 let mut entries = (0..).map(|index| *first.add(index)).take_while(|&[tag, _]| tag != 0);
                 let address = entries.find(|&[tag, _]| tag == wanted)?[1] as usize;
@@ -41,7 +61,7 @@ impl Library {
             };
             let (symbols, strings, hashes) = (table(DT_SYMTAB)?, table(DT_STRTAB)?, table(DT_GNU_HASH)?);
             Some(Self {
-                path: info.dlpi_name,
+                path: link.path,
                 base,
                 symbols: symbols as _,
                 strings: strings as _,
@@ -90,38 +110,41 @@ impl Library {
     }
 }
 
-/// The first library that was loaded after this one and that `is_wanted`.
-pub fn first_after_us<F: Fn(&Library) -> bool>(is_wanted: F) -> Option<Library> {
-    struct Search<F> {
-        is_wanted: F,
-        has_passed_us: bool,
-        found: Option<Library>,
+/// # Safety
+/// No library that the iterator reaches may be unloaded meanwhile.
+unsafe fn after_us() -> impl Iterator<Item = Library> {
+    // SAFETY: the list's entries stay valid while their libraries are loaded, which the caller promises.
+    unsafe {
+        let links = std::iter::successors(_r_debug.first.as_ref(), |link| link.next.as_ref());
+        links
+            .skip_while(|link| link.dynamic != &raw const _DYNAMIC)
+            .skip(1)
+            .filter_map(|link| Library::new(link))
     }
-    unsafe extern "C" fn visit<F: Fn(&Library) -> bool>(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        search: *mut c_void,
-    ) -> c_int {
-        unsafe extern "C" {
-            /// The linker puts it at the start of this library.
-            static __ehdr_start: u8;
-        }
-        // SAFETY: the loader passes valid information, and the pointer below.
-        let (info, search) = unsafe { (&*info, &mut *search.cast::<Search<F>>()) };
-        if search.has_passed_us {
-            // SAFETY: the loader's lock is held.
-            search.found = unsafe { Library::new(info) }.filter(&search.is_wanted);
-        }
-        search.has_passed_us |= info.dlpi_addr as usize == (&raw const __ehdr_start).addr();
-        search.found.is_some().into()
-    }
-    let mut search = Search { is_wanted, has_passed_us: false, found: None };
-    // SAFETY: `visit` gets the type that it expects.
-    unsafe { libc::dl_iterate_phdr(Some(visit::<F>), (&raw mut search).cast()) };
-    search.found
 }
 
-/// What `dlsym(RTLD_NEXT, name)` would give, counting libraries that were opened as local too.
-pub fn find_after_us(name: &CStr) -> Option<*mut c_void> {
-    first_after_us(|library| library.symbol(name).is_some())?.symbol(name)
+/// What `dlsym(RTLD_NEXT, name)` would give.
+///
+/// # Safety
+/// libc must define `name`, so that the search ends among the libraries that are never unloaded.
+pub unsafe fn next_libc_function(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the caller's promise.
+    unsafe { after_us() }.find_map(|library| library.symbol(name))
+}
+
+/// The first library that was loaded after this one and that `is_wanted`, even if it was opened as local.
+pub fn first_after_us(is_wanted: fn(&Library) -> bool) -> Option<Library> {
+    type Search = (fn(&Library) -> bool, Option<Library>);
+    unsafe extern "C" fn under_lock(_: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+        // SAFETY: it is the pointer below, and the loader holds the lock of its list during this call.
+        unsafe {
+            let (is_wanted, found) = &mut *search.cast::<Search>();
+            *found = after_us().find(*is_wanted);
+        }
+        1
+    }
+    let mut search: Search = (is_wanted, None);
+    // SAFETY: the callback gets the type that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(under_lock), (&raw mut search).cast()) };
+    search.1
 }

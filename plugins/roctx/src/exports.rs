@@ -35,10 +35,13 @@ macro_rules! exports {
 macro_rules! pass_on {
     ($name:literal, $($argument:ident: $type:ty),*) => {
         // SAFETY: the function of that name has these arguments.
-        if let Some(next) = unsafe { other_tools::function::<extern "C" fn($($type),*) -> c_int>($name) } {
-            next($($argument),*);
-        }
+        unsafe { other_tools::pass_on($name, |next: extern "C" fn($($type),*) -> c_int| _ = next($($argument),*)) }
     };
+}
+
+#[inline(always)]
+fn record<R>(call: Call, message: Text, id: u64, emit: impl FnOnce(&Roctx) -> R) -> Option<R> {
+    if other_tools::tell(call, message, id) { Roctx::with(emit) } else { None }
 }
 
 fn status(has_succeeded: Option<bool>) -> c_int {
@@ -58,33 +61,30 @@ fn label(key: Key, value: Option<u64>, name: Text) -> c_int {
 
 exports! {
     fn roctxMarkA(message: Text) {
-        Roctx::with(|roctx| {
+        record(Call::Mark, message, 0, |roctx| {
             if roctx.mark.is_wanted() {
                 roctx.mark.event().text(message.bytes()).instant();
             }
         });
-        other_tools::tell(Call::Mark, message, 0);
     }
 
     fn roctxRangePushA(message: Text) -> c_int {
-        other_tools::tell(Call::Push, message, 0);
-        Roctx::with(|roctx| roctx.push.push(message.bytes()) as c_int).unwrap_or_else(unprofiled::push)
+        record(Call::Push, message, 0, |roctx| roctx.push.push(message.bytes()) as c_int).unwrap_or_else(unprofiled::push)
     }
 
     fn roctxRangePop() -> c_int {
-        other_tools::tell(Call::Pop, Text(std::ptr::null()), 0);
-        Roctx::with(|roctx| roctx.push.pop().map_or(-1, |level| level as c_int)).unwrap_or_else(unprofiled::pop)
+        let pop = |roctx: &Roctx| roctx.push.pop().map_or(-1, |level| level as c_int);
+        record(Call::Pop, Text(std::ptr::null()), 0, pop).unwrap_or_else(unprofiled::pop)
     }
 
     fn roctxRangeStartA(message: Text) -> u64 {
-        let id = other_tools::start(message);
-        Roctx::with(|roctx| roctx.start.event().text(message.bytes()).start(id));
+        let id = other_tools::range_id(message);
+        record(Call::Start, message, id, |roctx| roctx.start.event().text(message.bytes()).start(id));
         id
     }
 
     fn roctxRangeStop(id: u64) {
-        Roctx::with(|roctx| roctx.start.event().stop(id));
-        other_tools::tell(Call::Stop, Text(std::ptr::null()), id);
+        record(Call::Stop, Text(std::ptr::null()), id, |roctx| roctx.start.event().stop(id));
     }
 
     fn roctx_version_major() -> u32 {

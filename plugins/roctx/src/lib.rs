@@ -32,7 +32,8 @@ impl Component for Roctx {
     }
 
     fn shutdown(&self) -> Result<()> {
-        if loader::has_seen_deep_binding() && elf::find_after_us(c"roctxRangePushA").is_some() {
+        let is_roctx = |library: &elf::Library| library.symbol(c"roctxRangePushA").is_some();
+        if loader::has_seen_deep_binding() && elf::first_after_us(is_roctx).is_some() {
             let text = "the program opened a library with RTLD_DEEPBIND, which hides that library's ROCTx calls; \
                         if its ranges are missing, open it without that flag";
             note(Severity::Warning, text);

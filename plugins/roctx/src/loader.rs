@@ -56,7 +56,9 @@ impl Real {
             std::ptr::null_mut()
         }
         if self.1.load(Relaxed).is_null() {
-            self.1.store(elf::find_after_us(self.0).unwrap_or(absent as *mut c_void), Relaxed);
+            // SAFETY: all three are libc's.
+            let found = unsafe { elf::next_libc_function(self.0) };
+            self.1.store(found.unwrap_or(absent as *mut c_void), Relaxed);
         }
         self.1.load(Relaxed)
     }

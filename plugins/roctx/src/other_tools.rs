@@ -6,6 +6,7 @@
 use crate::elf::{self, Library};
 use crate::exports::Text;
 use crate::unprofiled::{self, Call, Tracer};
+use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU8;
@@ -30,6 +31,11 @@ struct Next {
 
 static NEXT: OnceLock<Next> = OnceLock::new();
 
+thread_local! {
+    /// A wrapper that looks the real functions up on a handle gets ours, and so calls back.
+    static IS_PASSING_ON: Cell<bool> = const { Cell::new(false) };
+}
+
 pub fn set_tracer(tracer: Tracer) {
     unprofiled::set_tracer(tracer);
     DUTIES.fetch_or(HAS_LISTENER, Relaxed);
@@ -52,7 +58,7 @@ pub fn find_library() {
                 pop: library.function(c"roctxRangePop"),
                 start: library.function(c"roctxRangeStartA"),
                 stop: library.function(c"roctxRangeStop"),
-                first_id: unprofiled::next_id() - 1,
+                first_id: unprofiled::LAST_ID.load(Relaxed),
                 library,
             }
         });
@@ -67,37 +73,47 @@ fn next() -> Option<&'static Next> {
     NEXT.get()
 }
 
-/// # Safety
-/// `F` must be the type of the function `name`.
-pub unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: the caller's promise.
-    unsafe { next()?.library.function(name) }
+/// Runs `pass_on` with the next implementation, if there is one and this call has not come back from it.
+fn with_next<R>(pass_on: impl FnOnce(&Next) -> Option<R>) -> Option<R> {
+    let next = next().filter(|_| !IS_PASSING_ON.replace(true))?;
+    let result = pass_on(next);
+    IS_PASSING_ON.set(false);
+    result
 }
 
+/// Calls the next implementation's function `name` through `call`.
+///
+/// # Safety
+/// `F` must be that function's type.
+pub unsafe fn pass_on<F: Copy>(name: &CStr, call: impl FnOnce(F)) {
+    // SAFETY: the caller's promise.
+    with_next(|next| unsafe { next.library.function(name) }.map(call));
+}
+
+/// Returns false for a call that has come back from the next implementation, and so is recorded already.
 #[inline(always)]
-pub fn tell(call: Call, message: Text, id: u64) {
-    if DUTIES.load(Relaxed) != 0 {
-        tell_listeners(call, message, id);
-    }
+pub fn tell(call: Call, message: Text, id: u64) -> bool {
+    DUTIES.load(Relaxed) == 0 || tell_listeners(call, message, id)
 }
 
 #[inline(never)]
-extern "C" fn tell_listeners(call: Call, message: Text, id: u64) {
+extern "C" fn tell_listeners(call: Call, message: Text, id: u64) -> bool {
+    if IS_PASSING_ON.get() {
+        return false;
+    }
     unprofiled::tell_tracer(call, message.0, id);
-    let Some(next) = next() else { return };
-    match call {
+    with_next(|next| match call {
         Call::Mark => next.mark.map(|mark| mark(message)),
         Call::Push => next.push.map(|push| _ = push(message)),
         Call::Pop => next.pop.map(|pop| _ = pop()),
         Call::Stop => next.stop.filter(|_| id > next.first_id).map(|stop| stop(id - next.first_id)),
         Call::Start => None,
-    };
+    });
+    true
 }
 
-/// Starts a range for the other tools, and returns its id.
-pub fn start(message: Text) -> u64 {
-    let passed_on = next().and_then(|next| Some(next.start?(message).wrapping_add(next.first_id)));
-    let id = passed_on.unwrap_or_else(unprofiled::next_id);
-    tell(Call::Start, message, id);
-    id
+/// The id of a new range: that of the next implementation, which starts it too, or else our own.
+pub fn range_id(message: Text) -> u64 {
+    with_next(|next| Some(next.start?(message).wrapping_add(next.first_id)))
+        .unwrap_or_else(unprofiled::next_id)
 }

@@ -10,7 +10,7 @@ pub const VERSION_MINOR: u32 = 1;
 const TRACER_DOMAIN: u32 = 6;
 
 thread_local!(static LEVEL: Cell<c_int> = const { Cell::new(0) });
-static LAST_ID: AtomicU64 = AtomicU64::new(0);
+pub static LAST_ID: AtomicU64 = AtomicU64::new(0);
 static TRACER: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 
 pub fn push() -> c_int {

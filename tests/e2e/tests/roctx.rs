@@ -56,6 +56,24 @@ fn the_new_library_still_gets_every_call() {
 }
 
 #[test]
+fn a_wrapper_that_opens_the_real_library_records_each_call_once() {
+    let real = format!("-DREAL={:?}", Roctx::library());
+    let wrapper = Program::new("roctx_wrapper.c").flags([real]).shared("libwrapper.so").build();
+    assert_eq!(names(&profile(&linked_with(&wrapper).build(), &[]).0), BASIC);
+}
+
+#[test]
+fn sanitizers_find_their_own_functions_through_our_dlsym() {
+    for sanitizer in ["thread", "address", "leak", "undefined"] {
+        let program =
+            Program::new("roctx_calls.c").roctx().flags([format!("-fsanitize={sanitizer}")]).build();
+        // ThreadSanitizer does not start under the address randomisation of recent kernels.
+        let (scratch, _) = profile("setarch".as_ref(), &["-R", program.to_str().unwrap()]);
+        assert_eq!(names(&scratch), BASIC, "{sanitizer}");
+    }
+}
+
+#[test]
 fn another_tools_callback_sees_what_it_sees_without_us() {
     for program in [linked_with(&amd_library()).hip(Hip::V7).build(), calls()] {
         let (scratch, profiled) = profile(&program, &["tracer"]);

@@ -13,10 +13,12 @@ pub struct Definitions {
     names: DashMap<Box<[u8]>, Name, foldhash::fast::RandomState>,
     next_name: AtomicU32,
     tracks: Mutex<HashMap<TrackIdentity, KnownTrack>>,
+    labels: Mutex<HashMap<LabelTarget, Box<[u8]>>>,
     frames: Mutex<foldhash::HashMap<FrameIdentity, Stack>>,
 }
 
 type TrackIdentity = (TrackRole, Track, u64, Box<[u8]>);
+type LabelTarget = (Key, u64);
 type FrameIdentity = (Stack, u32, u64, [Box<str>; 3]);
 
 struct KnownTrack {
@@ -35,6 +37,7 @@ impl Definitions {
             names,
             next_name: AtomicU32::new(Name::FIRST_FREE),
             tracks: Mutex::default(),
+            labels: Mutex::default(),
             frames: Mutex::default(),
         }
     }
@@ -77,7 +80,9 @@ impl Definitions {
 
     pub fn label(&self, key: Key, value: u64, name: &[u8]) {
         let _no_fork = fork::hold_off();
-        emit::recorder().define(&Definition::Label { key, value, name });
+        if lock(&self.labels).insert((key, value), name.into()).is_none_or(|earlier| *earlier != *name) {
+            emit::recorder().define(&Definition::Label { key, value, name });
+        }
     }
 
     pub fn frame(&self, frame: &Frame) -> Stack {
@@ -96,6 +101,7 @@ impl Definitions {
     /// Tracks and frames belong to one recording, import or resolution.
     pub fn forget_places(&self) {
         lock(&self.tracks).clear();
+        lock(&self.labels).clear();
         lock(&self.frames).clear();
     }
 }
