@@ -1,11 +1,11 @@
-// A library whose constructor starts HIP and launches 7 kernels, while the loader's lock is held.
+// Launches 7 kernels. hip_constructor_caller.cpp calls it from a constructor of the same library, which runs
+// once the kernel is registered, and while the loader's lock is held.
 #include "hip_test.h"
 
 __global__ void early() {}
 
-static struct Start {
-  Start() {
-    for (int i = 0; i < 7; i++) early<<<1, 64>>>();
-    HIP(hipDeviceSynchronize());
-  }
-} start;
+void launch_early() {
+  for (int i = 0; i < 7; i++) early<<<1, 64>>>();
+  HIP(hipGetLastError());
+  HIP(hipDeviceSynchronize());
+}

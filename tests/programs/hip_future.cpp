@@ -46,5 +46,5 @@ int hipBrandNew(int* output) { return traced<700>(output, 42); }
 NEVER_CALLED(hipGetStreamDeviceId) NEVER_CALLED(hipSetDevice) NEVER_CALLED(hipDeviceGetPCIBusId)
 NEVER_CALLED(hipDeviceGetUuid) NEVER_CALLED(hipDeviceSynchronize) NEVER_CALLED(hipStreamQuery)
 NEVER_CALLED(hipStreamIsCapturing) NEVER_CALLED(hipThreadExchangeStreamCaptureMode)
-NEVER_CALLED(hipGraphGetNodes) NEVER_CALLED(hipGraphNodeGetType)
+NEVER_CALLED(hipPeekAtLastError) NEVER_CALLED(hipGraphGetNodes) NEVER_CALLED(hipGraphNodeGetType)
 }

@@ -1,7 +1,7 @@
-// Captures a graph and replays it.   hip_graph NODES REPLAYS [chain|branches|mixed|switching]
+// Captures a graph and replays it.   hip_graph NODES REPLAYS [chain|branches|mixed|pairs|switching]
 // One more kernel is launched directly. `branches` spreads the nodes over two streams, and `mixed` adds a
-// memset and a copy. `switching` pauses the profiler for every second replay, and prints how much the
-// process grew over the second half.
+// memset and a copy. In `pairs` every second node is another kernel. `switching` pauses the profiler for
+// every second replay, and prints how much the process grew over the second half.
 #include <dlfcn.h>
 #include <malloc.h>
 #include <string.h>
@@ -12,6 +12,8 @@ namespace model {
 template <class T, unsigned long N> struct Tile {};
 template <class T> __global__ void layer(T*, Tile<Tile<T, 1>, 2>, decltype(nullptr)) {}
 }  // namespace model
+
+__global__ void other() {}
 
 static void launch(hipStream_t stream) { model::layer<float><<<1, 64, 0, stream>>>(nullptr, {}, nullptr); }
 
@@ -32,7 +34,10 @@ int main(int argc, char** argv) {
     HIP(hipMemsetAsync(memory, 1, 4096, stream));
     HIP(hipMemcpyAsync(memory + 4096, memory, 4096, hipMemcpyDeviceToDevice, stream));
   }
-  for (int node = 0; node < nodes; node++) launch(is("branches") && node % 2 ? side : stream);
+  for (int node = 0; node < nodes; node++) {
+    if (is("pairs") && node % 2) other<<<1, 64, 0, stream>>>();
+    else launch(is("branches") && node % 2 ? side : stream);
+  }
   if (is("branches")) { HIP(hipEventRecord(join, side)); HIP(hipStreamWaitEvent(stream, join)); }
   HIP(hipStreamEndCapture(stream, &graph));
   HIP(hipGraphInstantiate(&replay, graph, nullptr, nullptr, 0));
@@ -45,6 +50,7 @@ int main(int argc, char** argv) {
     if (is("switching")) (i % 2 ? pause : resume)(0);
     if (i == replays / 2 && is("switching")) { HIP(hipStreamSynchronize(stream)); halfway = mallinfo2().uordblks; }
     HIP(hipGraphLaunch(replay, stream));
+    if (i % 7 == 0) HIP(hipStreamSynchronize(stream));
   }
   if (is("switching")) {
     HIP(hipStreamSynchronize(stream));

@@ -4,7 +4,7 @@
 static char pageable[1 << 20];
 
 int main() {
-  char *a, *b, *pinned, *peer, *pitched, *refused;
+  char *a, *b, *pinned, *peer, *pitched, *refused = pageable;
   size_t pitch;
   hipStream_t stream;
   HIP(hipStreamCreate(&stream));

@@ -125,13 +125,13 @@ impl Device {
         let properties = driver_node.into_iter().flat_map(|node| &topology[node]);
         fields.extend(properties.map(|(name, &value)| Field::new(Key::new(name), value)));
         fields.extend(driver_node.map(|node| Field::new(Key::new("node_id"), node)));
-        let mut name = device.product.clone();
+        // A GPU is named by a process that uses it, since only that one has an ordinal for it.
+        let name = if device.is_gpu { "" } else { &*device.product };
         if device.is_gpu {
-            name = format!("GPU ({name}, {bus_id})");
             fields.push(Field::new(Key::new("pci_address"), &*bus_id));
             fields.extend(gpu_limits(hsa, agent));
         }
-        device.track = device.spec().named(&name).with_fields(&fields).define();
+        device.track = device.spec().named(name).with_fields(&fields).define();
         device
     }
 

@@ -5,7 +5,8 @@ use crate::driver::{Outcome, driver};
 use crate::kernels::Kernels;
 use crate::kfd::gpu_index;
 use crate::{aql, clock, sdma};
-use std::os::unix::thread::JoinHandleExt;
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
@@ -132,7 +133,7 @@ impl Processor {
     }
 
     /// Polls less and less often while nothing happens, so that an idle GPU costs next to no CPU.
-    fn run(&self) {
+    fn run(&self) -> ! {
         let mut kernels = Kernels::default();
         let mut last_progress = clock::now();
         loop {
@@ -157,20 +158,24 @@ impl Processor {
     }
 }
 
-/// Hardware must not receive the program's signals.
+/// Hardware must not receive the program's signals. Nor can it be a thread of `std`, which needs the loader's
+/// lock to start: a library's constructor may hold that while it waits for the GPU.
 fn spawn_without_signals() -> libc::pthread_t {
-    let work = || {
-        // SAFETY: this only makes the thread's sleeps precise.
-        unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1u64) };
-        driver().processor.run();
-    };
+    extern "C" fn work(_: *mut c_void) -> *mut c_void {
+        // SAFETY: these only name the thread and make its sleeps precise.
+        unsafe {
+            libc::prctl(libc::PR_SET_NAME, c"fake-gpu".as_ptr());
+            libc::prctl(libc::PR_SET_TIMERSLACK, 1u64);
+        }
+        driver().processor.run()
+    }
     // SAFETY: both sets are plain data, and the mask is restored at once.
     unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        let (mut thread, mut all, mut before) = (0, std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let thread = std::thread::Builder::new().name("fake-gpu".into()).spawn(work);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        thread.expect("a thread for the command processor").into_pthread_t()
+        assert_eq!(libc::pthread_create(&mut thread, null(), work, null_mut()), 0);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+        thread
     }
 }

@@ -46,6 +46,7 @@ pub struct Arguments {
     pub bytes: Option<u64>,
     pub object: Handle,
     output: *const u64,
+    output_before: Option<u64>,
     pitch: *const u64,
 }
 
@@ -64,6 +65,11 @@ impl Cursor {
     }
 }
 
+unsafe fn read_output(at: *const u64) -> Option<u64> {
+    // SAFETY: the caller knows that it is null or valid.
+    (!at.is_null()).then(|| unsafe { at.read_unaligned() })
+}
+
 impl Arguments {
     pub const NONE: Self = Self {
         grid: None,
@@ -76,6 +82,7 @@ impl Arguments {
         bytes: None,
         object: 0,
         output: std::ptr::null(),
+        output_before: None,
         pitch: std::ptr::null(),
     };
 
@@ -114,6 +121,8 @@ impl Arguments {
                 }
             }
         }
+        // SAFETY: the program's outputs are valid until the call returns.
+        self.output_before = unsafe { read_output(self.output) };
         if let Some(grid) = self.grid.as_mut().filter(|_| grid_is_in_threads) {
             grid.iter_mut()
                 .zip(self.block)
@@ -125,16 +134,19 @@ impl Arguments {
         self.bytes = Some(self.bytes.unwrap_or(1).saturating_mul(factor));
     }
 
-    /// What the call has made, unless that is null. It completes the size too.
+    /// What the call has made, if it succeeded. It completes the size too.
+    ///
+    /// HIP does not pass the result. A call that fails may leave its output as it was, but so does one that
+    /// makes the same address again: `has_succeeded` then decides.
     ///
     /// # Safety
     /// The call must be about to return.
-    pub unsafe fn take_output(&mut self) -> Option<Handle> {
+    pub unsafe fn take_output(&mut self, has_succeeded: impl FnOnce() -> bool) -> Option<Handle> {
         // SAFETY: the program's outputs are valid until the call returns.
-        let read = |at: *const u64| (!at.is_null()).then(|| unsafe { at.read_unaligned() });
-        if let Some(pitch) = read(self.pitch) {
+        let (output, pitch) = unsafe { (read_output(self.output), read_output(self.pitch)) };
+        if let Some(pitch) = pitch {
             self.scale(pitch);
         }
-        read(self.output).filter(|&made| made != 0)
+        output.filter(|&made| made != 0 && (output != self.output_before || has_succeeded()))
     }
 }

@@ -3,7 +3,7 @@
 use super::arguments::{self, Arguments};
 use super::callback::{BUSY, Busy, while_busy};
 use super::library::{Handle, NULL_STREAM};
-use super::pending::{Launch, UNRECORDED};
+use super::pending::{DISCARDED, Launch, UNRECORDED};
 use super::records::DISPATCH;
 use super::signatures::{Role, Signature, Work};
 use super::{TRACER, Tracer};
@@ -11,12 +11,15 @@ use crate::devices::{self, Device, Side};
 use crate::hsa::{self, code_objects};
 use crate::lock;
 use arrayvec::ArrayVec;
-use rocprof_rs_plugin_api::{Field, Key, Kind, Operation, Severity, Value, control, guard, note};
+use rocprof_rs_plugin_api::{Field, Key, Kind, Operation, Origin, Severity, Value, control, guard, note};
 use std::cell::{Cell, RefCell};
+use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Ids are dense but for a few retired ones, and the highest is below 600.
 const MAX_ID: u32 = 2048;
+/// The first release in which neither of the two faults with timed graphs has been seen.
+const FIRST_WITH_SOUND_GRAPHS: (c_int, c_int) = (7, 2);
 const ARGUMENTS_OFFSET: usize = 16;
 const ADVICE: &str = "HIP hands over a device record only once the work has ended, and holds it for up to \
     0.2 s more. Work that was running or queued when the process ended has none: synchronise before leaving, \
@@ -35,6 +38,7 @@ struct Function {
 pub struct Api {
     functions: Vec<Option<Function>>,
     hooks_offset: Option<usize>,
+    version: (c_int, c_int),
     /// By the program's ordinals.
     pub gpus: Vec<Option<&'static Device>>,
 }
@@ -117,11 +121,23 @@ impl Api {
             functions.extend((0..MAX_ID).map(|id| hip.api_name(id).map(Function::define)));
         });
         super::finish_at_exit(); // again, since HIP has registered more destructors while starting
-        Self { functions, hooks_offset, gpus }
+        if version < FIRST_WITH_SOUND_GRAPHS {
+            hsa::dispatch_times::hook();
+        }
+        Self { functions, hooks_offset, version, gpus }
     }
 
     pub fn sees_arguments(&self) -> bool {
         self.hooks_offset.is_some()
+    }
+
+    /// Whether work that is not recorded must be timed all the same: see [`wants_command`]. Besides, older HIPs
+    /// leave the signals of a timed replay in the graph's packets, where an untimed one would fire them again.
+    fn must_time(&self, tracer: &Tracer, work: Work) -> bool {
+        !tracer.pending.is_empty()
+            || (work == Work::Graph
+                && self.version < FIRST_WITH_SOUND_GRAPHS
+                && tracer.has_timed_a_graph.load(Relaxed))
     }
 
     fn function(&self, id: u32) -> Option<&Function> {
@@ -147,6 +163,9 @@ impl Api {
                 let id = match signature.role {
                     Role::Starts(work) if tracer.records.wants(work) && control::is_recording() => {
                         tracer.pending.new_id()
+                    }
+                    Role::Starts(work @ (Work::Kernel | Work::Graph)) if self.must_time(tracer, work) => {
+                        tracer.pending.new_id() | DISCARDED
                     }
                     Role::Starts(_) => UNRECORDED,
                     _ => 0,
@@ -200,8 +219,12 @@ unsafe extern "C" fn leave(id: u32, _: *mut u8) {
     });
 }
 
-/// HIP asks when it creates a command, on the calling thread; and about dispatches again when it delivers
-/// any record, where a no would lose it. Counting the questions tells how many records a call will give.
+/// HIP asks when it creates a command, on the calling thread, so the questions tell what records to expect.
+///
+/// It asks about dispatches at other times too, and the two cannot be told apart: when it delivers a record,
+/// and when a launch recycles the signal that holds an earlier kernel's times. A no there loses the record,
+/// or hangs a graph. So the answer is no only while no timed work at all is under way. Until then, kernels
+/// that are not recorded are timed, followed and discarded.
 pub fn wants_command(tracer: &Tracer, operation: u32) -> bool {
     let of_current_call = |call: &mut Current| match call.id {
         0 => None,
@@ -222,7 +245,10 @@ impl Current {
         let (Tracer { library, streams, .. }, arguments) = (tracer, &self.arguments);
         let stream = arguments.stream.unwrap_or(NULL_STREAM);
         match function.signature.role {
-            Role::Starts(work) if self.id != UNRECORDED => return self.launch(tracer, function, work),
+            Role::Starts(work) if self.id & DISCARDED == 0 => return self.launch(tracer, function, work),
+            Role::Starts(work) if self.id != UNRECORDED => {
+                self.follow(tracer, function, work, None, Default::default())
+            }
             Role::DestroysStream => streams.destroy(stream),
             Role::ResetsDevice => streams.destroy_all_on(library.current_device()),
             Role::BeginsCapture => streams.begin_capture(stream),
@@ -254,13 +280,27 @@ impl Current {
         if work == Work::Copy && !sides.contains(&Side::Unknown) && self.copy_kind(function).is_none() {
             fields.push(devices::direction(sides[0], sides[1]).1[0]);
         }
+        self.has_span = true;
+        let origin = function.operation.launch(&fields);
+        self.follow(tracer, function, work, origin, sides);
+    }
+
+    fn follow(
+        &self,
+        tracer: &Tracer,
+        function: &Function,
+        work: Work,
+        origin: Option<Origin>,
+        sides: [Side; 2],
+    ) {
         // A function that is only known by its name may use any stream.
         let is_decoded = !function.signature.parameters.is_empty();
         let stream = is_decoded
             .then(|| tracer.streams.get(self.arguments.stream.unwrap_or(NULL_STREAM), &tracer.library));
-        self.has_span = true;
         HAS_STARTED_WORK.set(true);
-        let origin = function.operation.launch(&fields);
+        if work == Work::Graph {
+            tracer.has_timed_a_graph.store(true, Relaxed);
+        }
         let bytes = self.arguments.bytes.unwrap_or(0);
         tracer
             .pending
@@ -306,13 +346,16 @@ impl Current {
     fn leave(&mut self, tracer: &Tracer, function: &Function) {
         let Tracer { library, streams, kernels, memory, .. } = tracer;
         // SAFETY: the call is about to return.
-        let made = unsafe { self.arguments.take_output() };
+        let made = unsafe { self.arguments.take_output(|| !library.has_error()) };
         let Arguments { object, stream, bytes, .. } = self.arguments;
         let mut fields = Fields::new();
         match (function.signature.role, made) {
             (Role::Starts(work), _) if self.id != UNRECORDED => {
                 let expected = self.records_expected(tracer, work);
-                fields.extend((expected != 1).then(|| Field::new(Key::WORK_EXPECTED, expected)));
+                fields.extend(
+                    (expected != 1 && self.id & DISCARDED == 0)
+                        .then(|| Field::new(Key::WORK_EXPECTED, expected)),
+                );
                 tracer.pending.call_returned(self.id, self.commands);
             }
             (Role::Allocates { on_device }, Some(made)) => {
@@ -325,6 +368,7 @@ impl Current {
                 streams.created(made, library.current_device());
                 fields.push(address(Key::STREAM, made));
             }
+            (Role::Waits, _) if !control::is_recording() => tracer.pending.let_drain(),
             (Role::ResetsDevice, _) => tracer.current_gpu().into_iter().for_each(|gpu| memory.reset(gpu)),
             (Role::EndsCapture, _) => streams.end_capture(stream.unwrap_or(NULL_STREAM)),
             (Role::InstantiatesGraph, Some(made)) => {

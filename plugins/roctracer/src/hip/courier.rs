@@ -10,7 +10,10 @@ use super::library::{Found, NULL_STREAM};
 use super::slot::Holder;
 use super::streams::Stream;
 use crate::lock;
-use rocprof_rs_plugin_api::{Result, Severity, note};
+use rocprof_rs_plugin_api::anyhow::bail;
+use rocprof_rs_plugin_api::{Result, Severity, guard, note};
+use std::ffi::c_void;
+use std::ptr::{from_ref, null, null_mut};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -41,20 +44,33 @@ impl Courier {
         Self { orders: Mutex::default(), changed: Condvar::new(), exit_timeout }
     }
 
-    /// The thread blocks all signals, which are the program's.
+    /// The thread takes none of the program's signals. It is no thread of `std`, which would need the loader's
+    /// lock to start, and so would not while HIP is used from a library's constructor.
     pub fn start(&self, tracer: &'static Tracer) -> Result<()> {
-        // SAFETY: both sets are plain data, and the mask is restored at once.
-        let thread = unsafe {
-            let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-            libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-            let thread = std::thread::Builder::new()
-                .name("rocprof-rs-hip".into())
-                .spawn(move || Worker::new(tracer).run());
-            libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-            thread
+        extern "C" fn work(tracer: *mut c_void) -> *mut c_void {
+            // SAFETY: this is the tracer from below, and the name is a short C string.
+            let tracer: &Tracer = unsafe {
+                libc::prctl(libc::PR_SET_NAME, c"rocprof-rs-hip".as_ptr());
+                &*tracer.cast()
+            };
+            guard(|| Worker::new(tracer).run());
+            tracer.courier.close();
+            null_mut()
+        }
+        // SAFETY: the tracer lives for ever, the signal sets are plain data, and the mask is put back.
+        let error = unsafe {
+            let ([mut blocked, mut mask], mut thread) = ([std::mem::zeroed(); 2], 0);
+            libc::sigfillset(&mut blocked);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &blocked, &mut mask);
+            let error = libc::pthread_create(&mut thread, null(), work, from_ref(tracer).cast_mut().cast());
+            libc::pthread_sigmask(libc::SIG_SETMASK, &mask, null_mut());
+            error
         };
-        Ok(thread.map(drop).inspect_err(|_| self.close())?)
+        if error != 0 {
+            self.close();
+            bail!("cannot start a thread: {}", std::io::Error::from_raw_os_error(error));
+        }
+        Ok(())
     }
 
     fn change<R>(&self, change: impl FnOnce(&mut Orders) -> R) -> R {
@@ -151,7 +167,7 @@ impl Worker {
             let may_ask = self.holds_slot() && self.tracer.api.get().is_some();
             if must_finish {
                 may_ask.then(|| self.finish());
-                return courier.close();
+                return;
             } else if flushes_done < flushes_asked {
                 may_ask.then(|| self.flush());
                 courier.change(|orders| orders.flushes_done = flushes_asked);

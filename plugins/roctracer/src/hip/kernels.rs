@@ -160,10 +160,7 @@ impl Kernels {
 
     /// HIP may put off loading a module's code until its first function is asked for.
     pub fn function_found(&self, module: Handle, function: Handle) {
-        let mut modules = lock(&self.modules);
-        // A call that fails leaves an earlier function in its output.
-        let is_new = !modules.values().any(|module| module.functions.contains(&function));
-        if let Some(module) = modules.get_mut(&module).filter(|_| is_new) {
+        if let Some(module) = lock(&self.modules).get_mut(&module) {
             module.executable = code_objects::take_last_loaded().or(module.executable);
             module.functions.insert(function);
         }

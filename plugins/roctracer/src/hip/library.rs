@@ -59,6 +59,7 @@ functions! {
     api_name = "hipApiName": fn(u32) -> *const c_char,
     stream_device = "hipGetStreamDeviceId": fn(Handle) -> c_int,
     version = "hipRuntimeGetVersion": fn(*mut c_int) -> c_int,
+    peek_at_error = "hipPeekAtLastError": fn() -> c_int,
     device_count = "hipGetDeviceCount": fn(*mut c_int) -> c_int,
     set_device = "hipSetDevice": fn(c_int) -> c_int,
     bus_id = "hipDeviceGetPCIBusId": fn(*mut u8, c_int, c_int) -> c_int,
@@ -98,6 +99,12 @@ impl Library {
         // SAFETY: the output is valid.
         unsafe { (self.version)(&mut version) };
         (version / 10_000_000, version / 100_000 % 100)
+    }
+
+    /// It leaves the error as it is, so any thread may ask.
+    pub fn has_error(&self) -> bool {
+        // SAFETY: it takes no arguments.
+        unsafe { (self.peek_at_error)() != 0 }
     }
 
     pub fn device_count(&self) -> c_int {

@@ -4,6 +4,7 @@ mod arguments;
 mod callback;
 mod calls;
 mod courier;
+mod graph_times;
 mod kernels;
 mod layout;
 mod library;
@@ -38,6 +39,7 @@ struct Tracer {
     memory: memory::Memory,
     /// How many device records a replay of each graph gives at least.
     graph_sizes: Mutex<foldhash::HashMap<Handle, u32>>,
+    has_timed_a_graph: AtomicBool,
     courier: courier::Courier,
     /// A forked child cannot use its parent's GPU, and may have inherited our locks in any state.
     is_forked: AtomicBool,
@@ -87,6 +89,7 @@ impl Tracer {
             memory: memory::Memory::new(),
             graph_sizes: Default::default(),
             courier: courier::Courier::new(Duration::from_nanos(options.exit_timeout)),
+            has_timed_a_graph: AtomicBool::new(false),
             is_forked: AtomicBool::new(false),
         })
     }

@@ -8,15 +8,20 @@ use super::signatures::Work;
 use super::streams::Stream;
 use crate::devices::Side;
 use crate::lock;
-use dashmap::DashMap;
-use dashmap::mapref::entry::{Entry as Place, OccupiedEntry};
-use rocprof_rs_plugin_api::Origin;
+use foldhash::HashMap;
+use rocprof_rs_plugin_api::{Origin, now};
 use std::collections::BTreeMap;
+use std::collections::hash_map::{Entry as Place, OccupiedEntry};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
-/// The id of work that is started while nothing is recorded.
+/// Set in the id of work that is not to be recorded.
+pub const DISCARDED: u64 = 1 << 63;
+/// The id of such work that is not even followed.
 pub const UNRECORDED: u64 = u64::MAX;
+const LONGEST_DRAIN: Duration = Duration::from_millis(2);
+const NANOSECONDS_BETWEEN_DRAINS: u64 = 100_000_000;
 const MAX_RETIRED: usize = 8192;
 
 #[derive(Clone)]
@@ -38,21 +43,16 @@ struct Entry {
     has_returned: bool,
 }
 
+#[derive(Default)]
 pub struct Pending {
     last_id: AtomicU64,
-    entries: DashMap<u64, Entry, foldhash::fast::RandomState>,
+    /// Under plain locks: `dashmap`'s can need the loader's, which a constructor that waits for the GPU holds.
+    shards: [Mutex<HashMap<u64, Entry>>; 8],
     /// Returned calls that await a record.
     awaited: AtomicU64,
+    next_drain: AtomicU64,
     /// The latest calls that are no longer awaited, but may still get records.
     retired: Mutex<BTreeMap<u64, Launch>>,
-}
-
-impl Default for Pending {
-    fn default() -> Self {
-        // The default number of shards follows the cores, of which GPU servers have hundreds.
-        let entries = DashMap::with_hasher_and_shard_amount(Default::default(), 16);
-        Self { last_id: 0.into(), entries, awaited: 0.into(), retired: Mutex::default() }
-    }
 }
 
 impl Work {
@@ -68,6 +68,11 @@ impl Work {
 }
 
 impl Pending {
+    /// Runs of ids share a shard, so that launching and delivering are seldom in the same one.
+    fn shard(&self, id: u64) -> MutexGuard<'_, HashMap<u64, Entry>> {
+        lock(&self.shards[id as usize / 64 % self.shards.len()])
+    }
+
     pub fn new_id(&self) -> u64 {
         self.last_id.fetch_add(1, Relaxed) + 1
     }
@@ -76,12 +81,26 @@ impl Pending {
         self.awaited.load(Relaxed) == 0
     }
 
-    pub fn add(&self, id: u64, launch: Launch) {
-        self.entries.insert(id, Entry { launch, balance: 0, has_returned: false });
+    /// Records trail a synchronisation by a moment. A program that launches again at once would keep timed
+    /// work under way for ever, and so go on paying for it after recording has stopped.
+    pub fn let_drain(&self) {
+        if !self.is_empty() && self.next_drain.load(Relaxed) <= now() {
+            self.next_drain.store(now() + NANOSECONDS_BETWEEN_DRAINS, Relaxed);
+            let start = Instant::now();
+            while !self.is_empty() && start.elapsed() < LONGEST_DRAIN {
+                std::thread::sleep(LONGEST_DRAIN / 40);
+            }
+        }
     }
 
-    pub fn call_returned(&self, id: u64, commands: [u32; 3]) {
-        let Place::Occupied(mut place) = self.entries.entry(id) else { return };
+    pub fn add(&self, id: u64, launch: Launch) {
+        self.shard(id).insert(id, Entry { launch, balance: 0, has_returned: false });
+    }
+
+    pub fn call_returned(&self, id: u64, [dispatches, copies, barriers]: [u32; 3]) {
+        let commands = [dispatches.min(1), copies, barriers]; // HIP asks about one dispatch several times
+        let mut shard = self.shard(id);
+        let Place::Occupied(mut place) = shard.entry(id) else { return };
         let entry = place.get_mut();
         let counted = (0..).zip(commands).filter(|&(operation, _)| entry.launch.work.counts(operation));
         entry.balance += counted.map(|(_, count)| i64::from(count)).sum::<i64>();
@@ -97,7 +116,7 @@ impl Pending {
     /// Calls `emit` with the launch that a record belongs to, and only then counts the record as delivered.
     pub fn deliver(&self, id: u64, operation: u32, emit: impl FnOnce(Option<&Launch>)) {
         let mut completes = false;
-        let launch = match self.entries.entry(id) {
+        let launch = match self.shard(id).entry(id) {
             Place::Occupied(mut place) => {
                 let entry = place.get_mut();
                 entry.balance -= i64::from(entry.launch.work.counts(operation));
@@ -135,7 +154,7 @@ impl Pending {
 
     /// Stops waiting for the returned calls whose stream `is_hopeless`.
     pub fn give_up(&self, is_hopeless: impl Fn(Option<&Stream>) -> bool) {
-        self.entries.retain(|&id, entry| {
+        let mut keep = |&id: &u64, entry: &mut Entry| {
             let stream = entry.launch.stream.as_deref();
             let gives_up = entry.has_returned && is_hopeless(stream);
             if gives_up {
@@ -143,6 +162,7 @@ impl Pending {
                 self.settle(stream);
             }
             !gives_up
-        });
+        };
+        self.shards.iter().for_each(|shard| lock(shard).retain(&mut keep));
     }
 }

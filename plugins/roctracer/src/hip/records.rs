@@ -1,15 +1,18 @@
 //! Device records: the domains `kernel_dispatch`, `memory_copy` and `barrier`, and the tracker `roctracer_data`.
 
 use super::Tracer;
+use super::graph_times::Mender;
 use super::kernels::Nature;
-use super::pending::{Launch, UNRECORDED};
+use super::pending::{DISCARDED, Launch, UNRECORDED};
 use super::signatures::Work;
 use crate::devices::{self, DIRECTIONS, Side};
+use crate::hsa::dispatch_times::Times;
 use arrayvec::ArrayVec;
 use rocprof_rs_plugin_api::{
-    Field, Key, Kind, Name, Operation, Track, TrackSpec, Tracker, hooks, pci_address,
+    Field, Key, Kind, Name, Operation, Origin, Track, TrackSpec, Tracker, hooks, pci_address,
 };
 use std::ffi::c_char;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 // HIP's three device operations.
@@ -62,6 +65,15 @@ struct Described {
     is_kept: bool,
 }
 
+struct Finished {
+    described: Described,
+    origin: Option<Origin>,
+    track: Track,
+}
+
+// Without a destructor, since records also arrive on a thread that is exiting.
+thread_local!(static MENDER: ManuallyDrop<Mender<Finished>> = const { ManuallyDrop::new(Mender::new()) });
+
 impl Records {
     pub fn new() -> Self {
         let transfer = |name, kind| Activity(Operation::new("memory_copy", name, kind), Name::new(name));
@@ -100,10 +112,22 @@ impl Records {
         }
         let _guard = hooks::protect_flush_activity();
         self.count.fetch_add(1, Relaxed);
+        let graph_id = (record.command == GRAPH_KERNEL).then_some(record.correlation_id);
+        let emit = |(work, times): (Finished, Times)| self.emit(&work, times);
+        MENDER.with(|mender| mender.finish(graph_id)).into_iter().for_each(emit);
         tracer.pending.deliver(record.correlation_id, record.operation, |launch| {
+            // A launch lacks an origin if it is only followed, or if recording stopped just as it was made.
+            let origin = launch.and_then(|launch| launch.origin);
+            if record.correlation_id & DISCARDED != 0 || (origin.is_none() && launch.is_some()) {
+                return;
+            }
             // SAFETY: the caller's promise.
-            if let Some(described) = unsafe { self.describe(tracer, record, launch) } {
-                self.emit(record, launch, &described);
+            let Some(described) = (unsafe { self.describe(tracer, record, launch) }) else { return };
+            let (work, times) =
+                (Finished { described, origin, track: track(record, launch) }, times(record, launch));
+            match graph_id {
+                Some(id) => MENDER.with(|mender| mender.pair(id, work, times)).into_iter().for_each(emit),
+                None => emit((work, times)),
             }
         });
     }
@@ -169,21 +193,26 @@ impl Records {
         Described { operation, name, fields: fields.into_iter().collect(), is_kept: true }.sized(bytes)
     }
 
-    fn emit(&self, record: &Record, launch: Option<&Launch>, described: &Described) {
-        let origin = launch.and_then(|launch| launch.origin);
-        if origin.is_none() && launch.is_some() {
-            return; // recording stopped just as it was launched
-        }
-        let (begin, end) = (record.begin.min(record.end), record.begin.max(record.end));
+    fn emit(&self, &Finished { ref described, origin, track }: &Finished, [begin, end]: Times) {
         let event = described.operation.event();
         let event = if let Some(origin) = origin { event.origin(origin) } else { event };
         if !described.is_kept || !described.operation.is_selected() {
             return event.hidden().span(begin, end);
         }
-        event.on(track(record, launch)).name(described.name).fields(&described.fields).span(begin, end);
-        if record.operation != BARRIER {
+        event.on(track).name(described.name).fields(&described.fields).span(begin, end);
+        if described.name != Name::NONE {
             self.device_time.record(described.name, (end - begin) as f64, origin);
         }
+    }
+}
+
+fn times(record: &Record, launch: Option<&Launch>) -> Times {
+    let stream = launch.and_then(|launch| launch.stream.as_deref());
+    let previous_end = stream.map_or(0, |stream| stream.note_end(record.end));
+    match record.operation {
+        // HIP dates a barrier from its call, on another clock. It waits only once the work before it is done.
+        BARRIER => [record.begin.min(record.end), record.end].map(|time| time.max(previous_end)),
+        _ => [record.begin.min(record.end), record.begin.max(record.end)],
     }
 }
 

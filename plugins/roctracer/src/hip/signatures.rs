@@ -19,6 +19,7 @@ pub enum Work {
 pub enum Role {
     Plain,
     Starts(Work),
+    Waits,
     /// Memory that the device-memory counter follows, or else host or managed memory.
     Allocates {
         on_device: bool,
@@ -141,6 +142,8 @@ fn other(name: &str) -> (Role, &'static [Parameter]) {
         }
         "hipModuleUnload" => (UnloadsModule, &[Object]),
         "hipModuleGetFunction" => (GetsFunction, &[Output, Object]),
+        "hipStreamSynchronize" => (Waits, &[Stream]),
+        _ if name.ends_with("Synchronize") => (Waits, &[]),
         _ => (Plain, &[]),
     }
 }
@@ -159,7 +162,7 @@ impl Signature {
             Role::Starts(Work::Kernel | Work::Graph) => Kind::LAUNCH,
             Role::Starts(Work::Copy | Work::Fill) => Kind::TRANSFER,
             Role::Allocates { .. } | Role::Frees => Kind::ALLOCATION,
-            _ if name.ends_with("Synchronize") => Kind::SYNC,
+            Role::Waits => Kind::SYNC,
             _ if name.ends_with("Array") && (name.contains("Malloc") || name.contains("Free")) => {
                 Kind::ALLOCATION
             }

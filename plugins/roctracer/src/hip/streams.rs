@@ -26,6 +26,7 @@ pub struct Stream {
     expected: AtomicU64,
     arrived: AtomicU64,
     is_destroyed: AtomicBool,
+    last_end: AtomicU64,
     /// The node that its last work ran on, above its track there; 0 before that.
     node_and_track: AtomicU64,
 }
@@ -37,6 +38,11 @@ impl Stream {
 
     pub fn records_arrived(&self) {
         self.arrived.fetch_add(1, SeqCst);
+    }
+
+    /// Notes when a record ended, and returns when those before it had.
+    pub fn note_end(&self, end: u64) -> u64 {
+        self.last_end.fetch_max(end, Relaxed)
     }
 
     /// Grows as records arrive; `None` if none is awaited.
@@ -120,6 +126,7 @@ impl Streams {
             expected: 0.into(),
             arrived: 0.into(),
             is_destroyed: false.into(),
+            last_end: 0.into(),
             node_and_track: 0.into(),
         };
         let mut live = self.live.write().unwrap_or_else(std::sync::PoisonError::into_inner);

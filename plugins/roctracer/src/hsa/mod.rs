@@ -3,6 +3,7 @@
 mod api;
 pub mod code_objects;
 mod copies;
+pub mod dispatch_times;
 mod runtime;
 
 pub use runtime::{Agent, Runtime};

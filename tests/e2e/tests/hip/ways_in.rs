@@ -55,7 +55,11 @@ fn our_count_equals_tinygrads_own() {
 #[test]
 fn hip_may_start_in_a_constructor_under_dlopen_or_before_main() {
     for hip in Hip::ALL {
-        let library = Program::new("hip_constructor.hip").hip(hip).shared("libearly.so").build();
+        let library = Program::new("hip_constructor.hip")
+            .flags([source("hip_constructor_caller.cpp")])
+            .hip(hip)
+            .shared("libearly.so")
+            .build();
         let scratch = Scratch::new();
         let command = python(&scratch, hip, &[]).args(["-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])"]);
         assert_eq!(complete(&scratch, command.arg(&library)).1.count(LAUNCHED_KERNELS), 7);

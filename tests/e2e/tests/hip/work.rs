@@ -46,7 +46,7 @@ fn every_kind_of_launch_has_its_arguments_resources_and_stream() {
         assert!(matches!(numbers(&resources[0])[..], [4096, 0, 4..=32, 16..=112]), "{resources:?}");
         assert!(matches!(numbers(&resources[1])[..], [0, 2000..=2048, 4..=32, 16..=112]), "{resources:?}");
         assert_eq!(barriers, [["hipLaunchHostFunc"]]);
-        assert!(output.stderr.to_lowercase().contains("communication"), "{output}");
+        assert!(output.stderr.contains("Exposed comm."), "{output}");
     }
 }
 

@@ -1,0 +1,4 @@
+// See hip_constructor.hip.
+void launch_early();
+
+__attribute__((constructor)) static void start() { launch_early(); }
