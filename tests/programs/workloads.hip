@@ -71,6 +71,16 @@ static void mixed(long) {
   }
 }
 
+// Three kernels, of which the program asks to have the second recorded.
+static void regions(long) {
+  const auto control = [](const char* name) { ((int (*)(uint64_t))dlsym(RTLD_DEFAULT, name))(0); };
+  forward(US);
+  control("roctxProfilerResume");
+  backward(US);
+  control("roctxProfilerPause");
+  forward(US);
+}
+
 static void labels(long) {
   for (auto name : {"say \"hi\", twice", "two\nlines", "é日本", "=1+1", "\x1b[2Jwiped", "bad\xff" "byte"}) Range range(name);
 }
@@ -123,8 +133,8 @@ static void ranks(long slow) {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(long)> workloads = {
-      {"steps", steps}, {"mixed", mixed},   {"labels", labels}, {"launches", launches},
-      {"syncs", syncs}, {"copies", copies}, {"ranks", ranks},   {"allocations", allocations}};
+      {"steps", steps}, {"mixed", mixed},   {"regions", regions}, {"labels", labels},          {"launches", launches},
+      {"syncs", syncs}, {"copies", copies}, {"ranks", ranks},     {"allocations", allocations}};
   workloads.at(argv[1])(argc > 2 ? atol(argv[2]) : 0);
   HIP(hipDeviceSynchronize());
 }

@@ -25,6 +25,9 @@ pub struct Report {
     pub analysis: Analysis,
     pub exporter_tables: Vec<Table>,
     pub files: Vec<OutputFile>,
+    /// Where the capture is. If it is set, the summary says how to get the full report.
+    #[serde(skip)]
+    pub directory: Option<String>,
 }
 
 impl Report {
@@ -39,6 +42,7 @@ impl Report {
             analysis: Analysis::of(source, facts)?,
             exporter_tables: Vec::new(),
             files: Vec::new(),
+            directory: None,
         })
     }
 

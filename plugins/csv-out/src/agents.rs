@@ -32,9 +32,15 @@ impl<'a> Agent<'a> {
 
     fn number(&self, name: &str) -> Option<u64> {
         let quotient = |a, b| self.number(a)?.checked_div(self.number(b)?);
-        self.field(name).and_then(|value| value.as_u64()).or_else(|| match name {
+        let stated = self.field(name).and_then(|value| value.as_u64());
+        match name {
             // Older drivers know no GPU of several dies, and leave the count out.
-            "num_xcc" => Some(1),
+            "num_xcc" => return Some(stated.unwrap_or(1).max(1)),
+            // The driver repeats the CPU's clock on each GPU, and rocprofv3 does not.
+            "max_engine_clk_ccompute" if self.track.role == TrackRole::DEVICE => return Some(0),
+            _ => {}
+        }
+        stated.or_else(|| match name {
             "family_id" => None,
             // A CPU has none of a GPU's parts.
             _ if self.track.role == TrackRole::NODE => Some(0),

@@ -8,6 +8,7 @@ use serde::Serialize;
 /// How far above the other ranks one must be to count as slow. Host times scatter more than device times.
 const SLOW_ON_DEVICE: f64 = 0.10;
 const SLOW_ON_HOST: f64 = 0.25;
+const LEAST_EXCESS_NS: u64 = 100_000;
 const LEAST_HOST_EXCESS_NS: u64 = 10_000_000;
 
 /// The comparison of two or more ranks.
@@ -150,7 +151,7 @@ impl Ranks {
 }
 
 fn exceeds(excess: u64, share: f64, of: u64) -> bool {
-    of > 0 && excess as f64 >= share * of as f64
+    of > 0 && excess >= LEAST_EXCESS_NS && excess as f64 >= share * of as f64
 }
 
 fn slow_on_device(compute: &Spread, waiting: &Spread, busy_ns: u64) -> Option<SlowRank> {

@@ -3,7 +3,7 @@
 use super::page::{Column, Grid, Page};
 use super::screen::Style;
 use super::title;
-use super::units::{bandwidth, bytes, counted, moment, nanoseconds, number_list, percent, time};
+use super::units::{bandwidth, bytes, counted, moment, nanoseconds, number_list, percent, ratio, time};
 use crate::analysis::{
     Analysis, Blame, Device, Durations, Idle, RangeNode, Ranks, SpanTable, Spread, Stage, share,
 };
@@ -122,7 +122,7 @@ pub fn repeated_ranges(tree: &[RangeNode], rows: usize) -> [Grid; 2] {
             time(repeated.first_ns),
             time(repeated.steady.median_ns),
             time(repeated.steady.p99_ns),
-            nonzero(repeated.steady.median_ns, |median| format!("{:.2}x", share(repeated.first_ns, median))),
+            nonzero(repeated.steady.median_ns, |median| ratio(share(repeated.first_ns, median))),
         ]);
     }
     let mut slowest = Grid::new([

@@ -99,6 +99,7 @@ fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
     exporters_tables(&mut page, report, room.main);
     prose::findings(&mut page, analysis, room.findings);
     closing(&mut page, report, LEAST_UNFINISHED.max(2 * room.minor));
+    prose::way_to_more(&mut page, report);
     if !room.has_spaces {
         page.remove_spaces();
     }

@@ -95,6 +95,8 @@ impl Grid {
                 .map(|(&width, column)| GAP + if column.is_text { width.min(text_width) } else { width });
             each.sum::<usize>().saturating_sub(GAP)
         };
+        // Short names get that room too, so that like tables keep the same columns.
+        widths[0] = widths[0].max(READABLE);
         while needed(&widths, READABLE.max(room / 4)) > room {
             let optional =
                 (0..widths.len()).filter(|&index| widths[index] > 0 && self.columns[index].dispensable > 0);
@@ -126,19 +128,38 @@ impl Grid {
         self.rows.iter().zip(cells).map(|(row, cell)| indent(row) + &cell).collect()
     }
 
-    fn lay_out(&self, screen: &Screen, shared_width: usize) -> Vec<String> {
-        let mut widths = self.widths(screen);
-        let used = widths.iter().filter(|&&width| width > 0).map(|width| width + GAP).sum::<usize>();
-        let spare = screen.width().map_or(usize::MAX, |room| (room + GAP).saturating_sub(used));
-        widths[0] += shared_width.saturating_sub(widths[0]).min(spare);
+    /// The columns that are shown: whether each is text, its width, and its cells from the heading down.
+    fn cells(&self, screen: &Screen) -> Vec<(bool, usize, Vec<String>)> {
+        let shown =
+            self.columns.iter().zip(self.widths(screen)).enumerate().filter(|(_, (_, width))| *width > 0);
+        let columns = shown.map(|(index, (column, width))| {
+            let cells: Vec<_> = [elide(&column.heading, width)]
+                .into_iter()
+                .chain(self.fitted(index, width, screen))
+                .collect();
+            let used = cells.iter().map(|cell| cell.width()).max().filter(|_| column.is_text);
+            (column.is_text, used.map_or(width, |used| used.min(width)), cells)
+        });
+        columns.collect()
+    }
+
+    /// The width that the first column needs, and the most that it can have.
+    fn first_width(&self, screen: &Screen) -> (usize, usize) {
+        let widths: Vec<_> = self.cells(screen).into_iter().map(|(_, width, _)| width).collect();
+        let others: usize = widths.iter().skip(1).map(|width| width + GAP).sum();
+        (
+            widths.first().copied().unwrap_or(0),
+            screen.width().map_or(usize::MAX, |room| room.saturating_sub(others)),
+        )
+    }
+
+    fn lay_out(&self, screen: &Screen, first_width: usize) -> Vec<String> {
         let mut lines = vec![String::new(); self.rows.len() + 1];
-        for (index, (column, &width)) in
-            self.columns.iter().zip(&widths).enumerate().filter(|(_, (_, width))| **width > 0)
-        {
-            let cells = [elide(&column.heading, width)].into_iter().chain(self.fitted(index, width, screen));
+        for (index, (is_text, width, cells)) in self.cells(screen).into_iter().enumerate() {
+            let width = if index == 0 { first_width } else { width };
             for (line, cell) in lines.iter_mut().zip(cells) {
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
-                let parts = if column.is_text { [&cell, &padding] } else { [&padding, &cell] };
+                let parts = if is_text { [&cell, &padding] } else { [&padding, &cell] };
                 line.extend([parts[0], parts[1], &" ".repeat(GAP)].map(String::as_str));
             }
         }
@@ -191,12 +212,20 @@ impl Page {
         self.blocks.retain(|block| !matches!(block, Block::Space));
     }
 
-    pub fn render(&self, screen: &Screen) -> String {
-        let first_widths = self.blocks.iter().filter_map(|block| match block {
-            Block::Table(grid) => Some(grid.widths(screen)[0].min(SHARED_WIDTH)),
+    /// The width of each table's first column: the same for all, as far as they allow.
+    fn first_widths(&self, screen: &Screen) -> Vec<usize> {
+        let bounds = self.blocks.iter().filter_map(|block| match block {
+            Block::Table(grid) => Some(grid.first_width(screen)),
             _ => None,
         });
-        let shared_width = first_widths.max().unwrap_or(0);
+        let bounds: Vec<_> = bounds.collect();
+        let widest = bounds.iter().map(|&(least, _)| least).max().unwrap_or(0).min(SHARED_WIDTH);
+        let shared = bounds.iter().fold(widest, |shared, &(_, most)| shared.min(most.max(READABLE)));
+        bounds.into_iter().map(|(least, most)| shared.min(most).max(least)).collect()
+    }
+
+    pub fn render(&self, screen: &Screen) -> String {
+        let mut first_widths = self.first_widths(screen).into_iter();
         let mut lines: Vec<String> = Vec::new();
         for block in &self.blocks {
             match block {
@@ -210,7 +239,7 @@ impl Page {
                     lines.extend(starts.zip(wrapped).map(|(start, line)| start + &line));
                 }
                 Block::Verbatim(style, label, text) => lines.push(screen.paint(*style, label) + text),
-                Block::Table(grid) => lines.extend(grid.lay_out(screen, shared_width)),
+                Block::Table(grid) => lines.extend(grid.lay_out(screen, first_widths.next().unwrap_or(0))),
             }
         }
         lines.pop_if(|last| last.is_empty());

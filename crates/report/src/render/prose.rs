@@ -38,7 +38,8 @@ pub fn heading(page: &mut Page, report: &Report, screen: &Screen) {
         };
         parts.push(format!("host blocked on the GPU {} ({of_what})", time(*blocked_ns)));
     }
-    page.paragraph(Style::Plain, "", &parts.join(", "));
+    // An import may have no time but shader cycles.
+    page.paragraph(Style::Plain, "", &parts[usize::from(*wall_ns == 0)..].join(", "));
 }
 
 pub fn findings(page: &mut Page, analysis: &Analysis, rows: usize) {
@@ -96,6 +97,13 @@ fn whereabouts(thread: &UnfinishedThread) -> String {
         false => format!("last call {call}"),
     });
     ranges.into_iter().chain(call).collect::<Vec<_>>().join("; ")
+}
+
+pub fn way_to_more(page: &mut Page, report: &Report) {
+    let directory = report.directory.as_ref().filter(|_| !report.analysis.tables.is_empty());
+    if let Some(word) = directory.and_then(|directory| shlex::try_quote(directory).ok()) {
+        page.verbatim(Style::Green, &format!("rocprof-rs report {word}"), "  for the full report");
+    }
 }
 
 pub fn files(page: &mut Page, report: &Report) {

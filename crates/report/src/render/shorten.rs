@@ -58,9 +58,12 @@ fn shorten(name: &str, width: usize) -> String {
     let mut forms = [bare, unqualified.clone()].into_iter().chain(collapsed);
     forms.find(|form| form.width() <= width).unwrap_or_else(|| {
         let form = collapse_templates(&unqualified, 1);
-        match form.ends_with('>') && form.find('<').is_some_and(|open| open + 3 <= width) {
-            true => format!("{}…>", head(&form, width - 2)),
-            false => elide(&form, width),
+        // What comes before the brackets matters more than what is in them.
+        let mut brackets = [('<', '>'), ('(', ')')].into_iter();
+        let fits = |open| form.find(open).is_some_and(|at| at + 3 <= width);
+        match brackets.find(|&(open, close)| form.ends_with(close) && fits(open)) {
+            Some((_, close)) => format!("{}…{close}", head(&form, width - 2)),
+            None => elide(&form, width),
         }
     })
 }

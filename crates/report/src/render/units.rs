@@ -37,8 +37,12 @@ pub fn bandwidth(bytes_per_second: f64) -> String {
     scaled(bytes_per_second, 1000.0, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
 }
 
+pub fn ratio(ratio: f64) -> String {
+    scaled(ratio, 1.0, &["x"]).replace(' ', "")
+}
+
 pub fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
+    if share > 0.0 && share < 0.0005 { "<0.1%".into() } else { format!("{:.1}%", share * 100.0) }
 }
 
 /// A value in a plugin's own unit.

@@ -1,6 +1,7 @@
 use crate::{MS, find, json, list, number, row, run};
 use e2e::{Hip, Program, Scratch};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 fn problems(report: &Value) -> Vec<&str> {
     list(&report["findings"]).iter().filter_map(|finding| finding["problem"].as_str()).collect()
@@ -94,6 +95,31 @@ fn the_slow_rank_is_named_though_all_are_equally_busy() {
     assert_eq!(report["ranks"]["slow"]["rank"], 2);
     assert!(problems(&report).contains(&"straggling_rank"));
     assert_eq!(row(&report, "Kernels", "planted_forward(unsigned long)")["ranks"]["max_rank"], 2);
+}
+
+fn keys<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| keys(item, found)),
+        Value::Object(fields) => {
+            found.extend(fields.keys().map(String::as_str));
+            fields.values().for_each(|field| keys(field, found));
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn every_key_of_the_json_is_documented() {
+    let scratch = Scratch::new();
+    run(&scratch, "-d out -f none", "mixed").succeeds();
+    let outputs = [json(&scratch, "report out"), json(&scratch, "diff out out"), of_four_ranks("1")];
+    let mut found = BTreeSet::new();
+    outputs.iter().for_each(|output| keys(output, &mut found));
+    assert!(found.len() > 90, "{found:?}");
+    let page = std::fs::read_to_string(e2e::checkout().join("docs/report.md")).unwrap();
+    let (_, schema) = page.split_once("## JSON").unwrap();
+    found.retain(|key| !schema.split(['`', '[', '.']).any(|word| word == *key));
+    assert!(found.is_empty(), "{found:?}");
 }
 
 #[test]

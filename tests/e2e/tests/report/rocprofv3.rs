@@ -168,8 +168,24 @@ fn kernels_are_filtered_and_truncated() {
         (names, summary)
     };
     let (truncated, summary) = names("--truncate-kernels --kernel-exclude-regex shift");
-    assert!(truncated == ["scale"; 9] && !summary.contains("model::"), "{truncated:?}\n{summary}");
+    assert!(truncated == ["scale"; 9] && summary.contains("\nscale  "), "{truncated:?}\n{summary}");
     assert_eq!(names("--kernel-include-regex scale.*2 --kernel-iteration-range [1,3-4]").0, [SCALE; 3]);
+}
+
+#[test]
+fn regions_and_periods_choose_what_is_recorded() {
+    let scratch = Scratch::new();
+    run(&scratch, "--kernel-trace --selected-regions -f csv -d out -o job", "regions").succeeds();
+    assert_eq!(
+        column(&records(&scratch, "kernel_trace"), "Kernel_Name"),
+        ["planted_backward(unsigned long)"]
+    );
+    run(&scratch, "--kernel-trace -P 0:3600:1 -f csv -d out -o job", "mixed").succeeds();
+    assert_eq!(records(&scratch, "kernel_trace").len(), 12);
+    let summary = run(&scratch, "--kernel-trace --collection-period 3600:1:1 -f csv -d out -o job", "mixed")
+        .succeeds()
+        .stderr;
+    assert!(files(&scratch).is_empty() && summary.contains("No CSV files"), "{summary}");
 }
 
 #[test]
