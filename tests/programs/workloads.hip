@@ -1,6 +1,5 @@
 // Workloads with a planted answer, for the report. The first argument chooses one; the second is its knob.
-#include <dlfcn.h>
-#include <string.h>
+#include <roctx.h>
 #include <unistd.h>
 
 #include <map>
@@ -19,16 +18,9 @@ __global__ void ncclDevKernel_planted(uint64_t) {}
 constexpr uint64_t US = 1000, MS = 1000 * US;
 constexpr size_t MIB = 1 << 20;
 
-// The profiler provides ROCTx, unless it was not asked to record ranges.
 struct Range {
-  explicit Range(const std::string& name) {
-    static auto push = (int (*)(const char*))dlsym(RTLD_DEFAULT, "roctxRangePushA");
-    if (push) push(name.c_str());
-  }
-  ~Range() {
-    static auto pop = (int (*)())dlsym(RTLD_DEFAULT, "roctxRangePop");
-    if (pop) pop();
-  }
+  explicit Range(const std::string& name) { roctxRangePush(name.c_str()); }
+  ~Range() { roctxRangePop(); }
 };
 
 static void forward(uint64_t ns) { planted_forward<<<1, 64>>>(ns); }
@@ -73,11 +65,10 @@ static void mixed(long) {
 
 // Three kernels, of which the program asks to have the second recorded.
 static void regions(long) {
-  const auto control = [](const char* name) { ((int (*)(uint64_t))dlsym(RTLD_DEFAULT, name))(0); };
   forward(US);
-  control("roctxProfilerResume");
+  roctxProfilerResume(0);
   backward(US);
-  control("roctxProfilerPause");
+  roctxProfilerPause(0);
   forward(US);
 }
 

@@ -62,6 +62,7 @@ impl Analysis<'_> {
         console::progress("", 0, 0);
 
         let mut report = report?;
+        report.directory = Some(self.directory.display().to_string());
         let destination = if let Exports::To(destination) = exports { destination } else { self.directory };
         for reply in replies {
             match reply {

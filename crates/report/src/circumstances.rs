@@ -33,6 +33,26 @@ pub struct UnfinishedThread {
     pub in_call: bool,
 }
 
+/// A moment at which recording was switched.
+#[derive(Clone, Debug, Serialize)]
+pub struct Edge {
+    /// Since the run began.
+    pub time_ns: u64,
+    pub on: bool,
+    /// `session` for all processes of a launcher, or `process`.
+    pub scope: &'static str,
+    pub pid: Option<u32>,
+}
+
+pub(crate) fn edges(catalog: &Catalog, facts: &Facts) -> Vec<Edge> {
+    let edges = facts.edges.iter().map(|edge| {
+        let pid = catalog.processes.get(edge.process as usize).map(|process| process.pid);
+        let scope = if pid.is_some() { "process" } else { "session" };
+        Edge { time_ns: edge.time.saturating_sub(facts.run_begin), on: edge.is_recording, scope, pid }
+    });
+    edges.collect()
+}
+
 /// A message for the user.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Note {
@@ -123,7 +143,7 @@ fn endings(facts: &Facts) -> impl Iterator<Item = Note> {
             Some((_, Some(code))) if code != 0 => (Severity::Info, format!("exited with status {code}")),
             None if session.is_live => (Severity::Info, "is still running".into()),
             None if session.info.has_launcher => {
-                (Severity::Info, "lost its launcher, so how it ended is not known".into())
+                (Severity::Info, "is still running elsewhere, or its launcher was killed".into())
             }
             _ => continue,
         };

@@ -8,7 +8,7 @@ mod report;
 mod text;
 pub mod view;
 
-pub use circumstances::{Note, Run, UnfinishedThread};
+pub use circumstances::{Edge, Note, Run, UnfinishedThread};
 pub use diff::{Diff, parse_percent};
 pub use render::Screen;
 pub use report::Report;

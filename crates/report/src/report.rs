@@ -1,7 +1,7 @@
 //! A report: the analysis of a capture, with what its plugins and exporters have to say.
 
 use crate::analysis::Analysis;
-use crate::circumstances::{self, Note, Run};
+use crate::circumstances::{self, Edge, Note, Run};
 use crate::render::{self, Screen};
 use crate::view::Facts;
 use anyhow::Result;
@@ -19,6 +19,7 @@ pub(crate) const SCHEMA_VERSION: u32 = 1;
 pub struct Report {
     schema_version: u32,
     pub run: Run,
+    pub edges: Vec<Edge>,
     /// The most severe last, where a terminal leaves them in sight.
     pub notes: Vec<Note>,
     #[serde(flatten)]
@@ -38,6 +39,7 @@ impl Report {
         Ok(Self {
             schema_version: SCHEMA_VERSION,
             run: Run::new(source.catalog(), facts),
+            edges: circumstances::edges(source.catalog(), facts),
             notes,
             analysis: Analysis::of(source, facts)?,
             exporter_tables: Vec::new(),

@@ -247,10 +247,18 @@ impl Page {
     }
 }
 
+/// A path, an address or a `command` stays in one piece, so that it can be copied.
 fn wrap(text: &str, width: Option<usize>) -> Vec<String> {
     let Some(width) = width else { return vec![text.into()] };
-    // A path or an address must stay in one piece.
-    let options =
-        textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let words = textwrap::WordSeparator::Custom(|line| {
+        let mut is_in_command = false;
+        let ends_a_word = move |character| {
+            is_in_command ^= character == '`';
+            character == ' ' && !is_in_command
+        };
+        Box::new(line.split_inclusive(ends_a_word).map(textwrap::core::Word::from))
+    });
+    let options = textwrap::Options::new(width).word_separator(words).break_words(false);
+    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::wrap(text, options).into_iter().map(String::from).collect()
 }

@@ -102,6 +102,17 @@ fn no_text_acts_on_the_terminal() {
 }
 
 #[test]
+fn a_command_in_a_note_is_not_wrapped() {
+    let (mut report, command) = (Script::alone().0.report(), "`rocprof-rs export out --from 0s --to 20s`");
+    report.add_note(
+        Severity::Warning,
+        format!("The trace is too big for a browser; cut it with {command} first."),
+    );
+    let summary = report.summary(&terminal(60, 24));
+    assert!(summary.lines().any(|line| line.trim_start().starts_with(command)), "{summary}");
+}
+
+#[test]
 fn what_the_capture_lacks_is_said() {
     let (mut script, _) = Script::alone();
     (script.facts.dropped, script.facts.missing_ranks) = (1234, vec![1, 4, 5, 6]);

@@ -78,7 +78,7 @@ fn of_four_ranks(slow: &str) -> Value {
     let scratch = Scratch::new();
     let mpirun = scratch.command("mpirun").args(["--allow-run-as-root", "--oversubscribe", "-n", "4"]);
     let run = mpirun.arg(e2e::rocprof_rs()).args(["run", "-d", "out", "-f", "none", "--"]);
-    let program = run.arg(Program::new("workloads.hip").build()).args(["ranks", slow]);
+    let program = run.arg(Program::new("workloads.hip").roctx().build()).args(["ranks", slow]);
     program.gpu(Hip::V6).env("FAKE_GPU_COUNT", "4").succeeds();
     json(&scratch, "report out")
 }

@@ -12,7 +12,7 @@ const MS: u64 = 1_000_000;
 /// `rocprof-rs run FLAGS -- workloads ARGUMENTS`. Spaces separate the words of both.
 fn run(scratch: &Scratch, flags: &str, arguments: &str) -> Cmd {
     let command = scratch.rocprof(["run"]).args(flags.split_whitespace()).arg("--");
-    command.arg(Program::new("workloads.hip").build()).args(arguments.split_whitespace()).gpu(Hip::V6)
+    command.arg(Program::new("workloads.hip").roctx().build()).args(arguments.split_whitespace()).gpu(Hip::V6)
 }
 
 /// `rocprof-rs ARGUMENTS --json`.

@@ -180,6 +180,12 @@ fn regions_and_periods_choose_what_is_recorded() {
         column(&records(&scratch, "kernel_trace"), "Kernel_Name"),
         ["planted_backward(unsigned long)"]
     );
+    let edges = &json(&scratch, "report out")["edges"];
+    assert_eq!(
+        list(edges).iter().map(|edge| edge["on"] == true).collect::<Vec<_>>(),
+        [true, false],
+        "{edges}"
+    );
     run(&scratch, "--kernel-trace -P 0:3600:1 -f csv -d out -o job", "mixed").succeeds();
     assert_eq!(records(&scratch, "kernel_trace").len(), 12);
     let summary = run(&scratch, "--kernel-trace --collection-period 3600:1:1 -f csv -d out -o job", "mixed")
