@@ -1,14 +1,11 @@
-// For C programs that emit ranges. They link with launcher/idle_roctx.c.
+// For C programs that emit ranges.
 #pragma once
 #define _GNU_SOURCE
+#include <roctx.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-int roctxRangePushA(const char *name);
-int roctxRangePop(void);
-void roctxMarkA(const char *name);
 
 #define CHECK(condition) \
     ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s is false\n", __LINE__, #condition), _exit(99)))

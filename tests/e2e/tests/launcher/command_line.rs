@@ -44,8 +44,7 @@ fn a_program_that_cannot_run_gets_one_message_and_leaves_nothing() {
     scratch.write("plain", "#!/bin/sh\n");
     let executable = std::fs::Permissions::from_mode(0o755);
     std::fs::set_permissions(scratch.write("dos", "#!/bin/sh\r\n"), executable).unwrap();
-    let without_loader =
-        Program::new("launcher/idle_roctx.c").flags(["-nostartfiles", "-Wl,--dynamic-linker=/no/ld.so"]);
+    let without_loader = Program::new("launcher/says_done.c").flags(["-Wl,--dynamic-linker=/no/ld.so"]);
     let without_loader = without_loader.build();
     for (program, code, cause) in [
         ("no-such-program", 127, "not found in PATH"),
@@ -90,9 +89,8 @@ fn bad_flags_are_refused_before_the_program_starts() {
 #[test]
 fn a_static_program_runs_with_a_warning() {
     let scratch = Scratch::new();
-    let flags = [e2e::source("launcher/idle_roctx.c").into_os_string(), "-static".into()];
-    let program = Program::new("launcher/numbered.c").flags(flags).build();
-    let output = run(&scratch, &[]).arg(program).arg("1").succeeds();
+    let program = Program::new("launcher/says_done.c").flags(["-static"]).build();
+    let output = run(&scratch, &[]).arg(program).succeeds();
     assert_eq!(output.stdout, "done\n");
     assert_has(&output.stderr, "statically linked");
 }

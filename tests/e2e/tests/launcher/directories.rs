@@ -95,7 +95,7 @@ fn a_capture_cannot_make_us_move_files_outside_its_directory() {
 fn a_capture_cannot_make_us_load_a_library() {
     let scratch = Scratch::new();
     record(&scratch, &[], 1);
-    let library = Program::new("launcher/users_library.c").shared("libusers.so").build();
+    let library = source("users_library").shared("libusers.so").build();
     let file =
         files_under(&scratch.path("out")).into_iter().find(|file| file.ends_with("session.json")).unwrap();
     let mut session: Value = serde_json::from_str(&scratch.read(&file)).unwrap();

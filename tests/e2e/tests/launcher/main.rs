@@ -17,10 +17,9 @@ use std::path::{Path, PathBuf};
 /// Slices with the process of each, for SQL.
 const WITH_PROCESS: &str = "slice join thread_track on track_id = thread_track.id join thread using (utid) join process using (upid)";
 
-/// A C program of `tests/programs/launcher`, linked with a ROCTx that does nothing.
+/// A C program of `tests/programs/launcher`.
 fn source(name: &str) -> Program {
-    let roctx = Program::new("launcher/idle_roctx.c").shared("libroctx64.so.4").build();
-    Program::new(format!("launcher/{name}.c")).link(roctx)
+    Program::new(format!("launcher/{name}.c")).roctx()
 }
 
 fn program(name: &str) -> PathBuf {

@@ -139,7 +139,7 @@ fn the_launcher_as_a_containers_first_process() {
 #[test]
 fn the_users_own_preload_and_audit_libraries() {
     let scratch = Scratch::new();
-    let library = Program::new("launcher/users_library.c").shared("libusers.so").build();
+    let library = source("users_library").shared("libusers.so").build();
     let ending = run(&scratch, &[]).arg(program("ending")).arg("return");
     let output = ending.preload(&library).env("LD_AUDIT", &library).succeeds();
     assert_eq!(output.stdout, "audited\npreloaded\n");
