@@ -62,11 +62,14 @@ fn file_name(catalog: &Catalog) -> String {
 }
 
 fn too_big(catalog: &Catalog, name: &str, events: u64) -> String {
+    let mut text =
+        format!("{name} has {} million events, which is too big for a browser.", events / 1_000_000);
     let share = EVENTS_FOR_A_BROWSER as f64 / events as f64 / 2.0;
-    let milliseconds = ((catalog.end - catalog.begin) as f64 * share / 1e6).ceil();
-    format!(
-        "{name} has {} million events, which is too big for a browser. Export a part, as with \
-         `rocprof-rs export DIR -f pftrace --from 0s --to {milliseconds}ms`",
-        events / 1_000_000
-    )
+    // Events that are timed in cycles cannot be selected by time.
+    if let milliseconds @ 1.. = ((catalog.end - catalog.begin) as f64 * share / 1e6).ceil() as u64 {
+        text += &format!(
+            " Export a part, as with `rocprof-rs export DIR -f pftrace --from 0s --to {milliseconds}ms`"
+        );
+    }
+    text
 }

@@ -1,6 +1,6 @@
 //! A protobuf writer that builds no messages in memory, and the field numbers of Perfetto's `protos/`.
 
-use prost::encoding::{WireType, encode_key, encode_varint};
+use prost::encoding::{WireType, encode_varint};
 use std::io::{self, Write};
 
 /// Encoded fields that are not yet in the file.
@@ -18,29 +18,44 @@ impl Output {
         Ok(())
     }
 
+    /// Nearly all numbers are small, and the library's loop took a quarter of the exporter's time.
+    #[inline(always)]
+    fn varint(&mut self, value: u64) {
+        match value {
+            ..0x80 => self.0.push(value as u8),
+            0x80..0x4000 => self.0.extend_from_slice(&[value as u8 | 0x80, (value >> 7) as u8]),
+            _ => encode_varint(value, &mut self.0),
+        }
+    }
+
+    #[inline(always)]
+    fn key(&mut self, field: u32, wire_type: WireType) {
+        self.varint((field << 3 | wire_type as u32).into());
+    }
+
     #[inline(always)]
     pub fn number(&mut self, field: u32, value: impl Into<u64>) {
-        encode_key(field, WireType::Varint, &mut self.0);
-        encode_varint(value.into(), &mut self.0);
+        self.key(field, WireType::Varint);
+        self.varint(value.into());
     }
 
     #[inline(always)]
     pub fn fixed(&mut self, field: u32, bits: u64) {
-        encode_key(field, WireType::SixtyFourBit, &mut self.0);
+        self.key(field, WireType::SixtyFourBit);
         self.0.extend_from_slice(&bits.to_le_bytes());
     }
 
     #[inline(always)]
     pub fn text(&mut self, field: u32, text: &str) {
-        encode_key(field, WireType::LengthDelimited, &mut self.0);
-        encode_varint(text.len() as u64, &mut self.0);
+        self.key(field, WireType::LengthDelimited);
+        self.varint(text.len() as u64);
         self.0.extend_from_slice(text.as_bytes());
     }
 
     /// Leaves one byte for the length, which suffices for nearly every message.
     #[inline(always)]
     pub fn message<R>(&mut self, field: u32, body: impl FnOnce(&mut Self) -> R) -> R {
-        encode_key(field, WireType::LengthDelimited, &mut self.0);
+        self.key(field, WireType::LengthDelimited);
         let length_at = self.0.len();
         self.0.push(0);
         let result = body(self);

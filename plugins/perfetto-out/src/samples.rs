@@ -1,7 +1,7 @@
 //! Call-stack samples, as the packets that Perfetto's own sampler writes.
 
 use crate::proto::{Output, defaults, interned, packet, sample};
-use crate::sequence::{Sequence, Shared};
+use crate::sequence::{LATEST, Sequence, Shared};
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::view::{Catalog, Event};
 use rocprof_rs_plugin_api::{Frame, Stack};
@@ -25,8 +25,8 @@ struct Tables<'a> {
 }
 
 impl<'a> Samples<'a> {
-    pub fn new(out: &mut Output, shared: &mut Shared, time: u64) -> Self {
-        let sequence = Sequence::open(out, shared, time, |out| {
+    pub fn new(out: &mut Output, shared: &mut Shared) -> Self {
+        let sequence = Sequence::open(out, shared, |out| {
             out.message(defaults::PERF_SAMPLE, |out| {
                 out.message(defaults::TIMEBASE, |out| {
                     out.number(defaults::TIMEBASE_COUNTER, defaults::CPU_CLOCK)
@@ -44,7 +44,7 @@ impl<'a> Samples<'a> {
         }
         self.nanoseconds = self.nanoseconds.saturating_add(event.value as u64);
         out.packet(|out| {
-            self.sequence.stamp(out, event.begin);
+            self.sequence.stamp(out, event.begin.min(LATEST));
             out.message(packet::PERF_SAMPLE, |out| {
                 out.number(sample::PID, pid);
                 out.number(sample::TID, tid);

@@ -5,6 +5,9 @@ use foldhash::HashMap;
 use rocprof_rs_plugin_api::view::{Catalog, Event, NONE};
 use rocprof_rs_plugin_api::{Field, Key, Value};
 
+/// Perfetto's times have a sign.
+pub const LATEST: u64 = i64::MAX as u64;
+
 /// Where and when a packet's event lies.
 #[derive(Clone, Copy)]
 pub enum Place {
@@ -16,17 +19,25 @@ pub enum Place {
 
 /// The numbers that one sequence has given to the entries of a table.
 #[derive(Default)]
-struct Interned(HashMap<u32, u32>);
+struct Interned {
+    iids: HashMap<u32, u32>,
+    /// Some of those entries, each in the slot that its key gives. No iid is 0.
+    recent: [(u32, u32); 16],
+}
 
 impl Interned {
     #[inline(always)]
-    fn get(&self, key: u32) -> Option<u32> {
-        self.0.get(&key).copied()
+    fn get(&mut self, key: u32) -> Option<u32> {
+        let recent = &mut self.recent[key as usize % 16];
+        if recent.0 != key || recent.1 == 0 {
+            *recent = (key, *self.iids.get(&key)?);
+        }
+        Some(recent.1)
     }
 
     fn add(&mut self, key: u32) -> u32 {
-        let iid = self.0.len() as u32 + 1;
-        self.0.insert(key, iid);
+        let iid = self.iids.len() as u32 + 1;
+        self.iids.insert(key, iid);
         iid
     }
 }
@@ -50,15 +61,11 @@ pub struct Sequence {
 }
 
 impl Sequence {
-    /// Opens a sequence whose clock starts at `time`. `more_defaults` adds to its `TracePacketDefaults`.
-    pub fn open(
-        out: &mut Output,
-        shared: &mut Shared,
-        time: u64,
-        more_defaults: impl FnOnce(&mut Output),
-    ) -> Self {
+    /// `more_defaults` adds to its `TracePacketDefaults`.
+    pub fn open(out: &mut Output, shared: &mut Shared, more_defaults: impl FnOnce(&mut Output)) -> Self {
         shared.next_sequence += 1;
-        let id = shared.next_sequence;
+        // Perfetto draws every clock snapshot, so all of them are kept at the very start.
+        let (id, time) = (shared.next_sequence, shared.catalog.begin.min(LATEST));
         out.packet(|out| {
             out.number(packet::SEQUENCE_ID, id);
             out.number(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED);
@@ -85,8 +92,8 @@ impl Sequence {
         }
     }
 
-    pub fn for_track(out: &mut Output, shared: &mut Shared, time: u64, uuid: u64) -> Self {
-        Self::open(out, shared, time, |out| {
+    pub fn for_track(out: &mut Output, shared: &mut Shared, uuid: u64) -> Self {
+        Self::open(out, shared, |out| {
             out.message(defaults::TRACK_EVENT, |out| out.number(defaults::TRACK_UUID, uuid));
         })
     }
@@ -110,19 +117,26 @@ impl Sequence {
         out: &mut Output,
         place: Place,
         kind: u32,
-        body: impl FnOnce(&Self, &mut Output),
+        body: impl FnOnce(&mut Self, &mut Output),
     ) {
-        out.packet(|out| {
-            let (Place::Own(time) | Place::Other { time, .. }) = place;
-            self.stamp(out, time);
-            out.message(packet::TRACK_EVENT, |out| {
-                out.number(event::TYPE, kind);
-                if let Place::Other { uuid, .. } = place {
-                    out.number(event::TRACK_UUID, uuid);
-                }
-                body(self, out);
-            });
-        });
+        out.packet(
+            #[inline(always)]
+            |out| {
+                let (Place::Own(time) | Place::Other { time, .. }) = place;
+                self.stamp(out, time);
+                out.message(
+                    packet::TRACK_EVENT,
+                    #[inline(always)]
+                    |out| {
+                        out.number(event::TYPE, kind);
+                        if let Place::Other { uuid, .. } = place {
+                            out.number(event::TRACK_UUID, uuid);
+                        }
+                        body(self, out);
+                    },
+                );
+            },
+        );
     }
 
     #[inline(always)]
@@ -149,16 +163,22 @@ impl Sequence {
         if has_details {
             self.intern_keys(out, shared.catalog, event);
         }
-        self.track_event(out, place, kind, |sequence, out| {
-            out.number(event::CATEGORY_IID, category);
-            match name {
-                Some(iid) => out.number(event::NAME_IID, iid),
-                None => out.text(event::NAME, &event.name),
-            }
-            if has_details {
-                sequence.details(out, event);
-            }
-        });
+        self.track_event(
+            out,
+            place,
+            kind,
+            #[inline(always)]
+            |sequence, out| {
+                out.number(event::CATEGORY_IID, category);
+                match name {
+                    Some(iid) => out.number(event::NAME_IID, iid),
+                    None => out.text(event::NAME, &event.name),
+                }
+                if has_details {
+                    sequence.details(out, event);
+                }
+            },
+        );
     }
 
     #[cold]
@@ -190,7 +210,7 @@ impl Sequence {
         })
     }
 
-    fn details(&self, out: &mut Output, event: &Event) {
+    fn details(&mut self, out: &mut Output, event: &Event) {
         for field in arguments(event) {
             out.message(event::ANNOTATION, |out| {
                 out.number(annotation::NAME_IID, self.keys.get(field.key.0).unwrap_or_default());
@@ -227,8 +247,15 @@ fn arguments<'a>(event: &Event<'a>) -> impl Iterator<Item = &'a Field<'a>> + use
     let own = event.fields.as_slice();
     let inherited = event.launch.map_or(&[][..], |launch| launch.fields.as_slice());
     let all = inherited.iter().chain(own);
+    // A set of the keys, which may take two for one, spares most events the search.
+    let mut seen = 0u64;
+    let may_repeat = all.clone().any(|field| {
+        let before = seen;
+        seen |= 1 << (field.key.0 % 64);
+        seen == before
+    });
     all.clone().enumerate().filter_map(move |(index, field)| {
-        let is_replaced = all.clone().skip(index + 1).any(|later| later.key == field.key);
+        let is_replaced = may_repeat && all.clone().skip(index + 1).any(|later| later.key == field.key);
         (!is_replaced && field.key != Key::WORK_EXPECTED).then_some(field)
     })
 }

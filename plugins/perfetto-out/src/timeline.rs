@@ -2,7 +2,7 @@
 
 use crate::proto::{Output, event};
 use crate::samples::Samples;
-use crate::sequence::{Place, Sequence, Shared};
+use crate::sequence::{LATEST, Place, Sequence, Shared};
 use crate::tracks::{Tracks, uuid_of};
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::view::{Catalog, Event};
@@ -13,8 +13,6 @@ use std::collections::BinaryHeap;
 /// Perfetto drops the slices below a certain depth, which is 255 in some versions.
 const DEPTH_OF_A_TRACK: usize = 250;
 const INTERNED_NAMES: usize = 1 << 20;
-/// Perfetto's times have a sign.
-const LATEST: u64 = i64::MAX as u64;
 
 pub struct Timeline<'a> {
     pub out: Output,
@@ -65,7 +63,7 @@ impl<'a> Timeline<'a> {
         let Self { out, shared, tracks, .. } = self;
         if event.shape == Shape::SAMPLE {
             tracks.describe(out, event.track);
-            let samples = self.samples.get_or_insert_with(|| Samples::new(out, shared, event.begin));
+            let samples = self.samples.get_or_insert_with(|| Samples::new(out, shared));
             return samples.add(out, shared.catalog, event, tracks.pid_and_tid(event.track));
         }
         let row = self.rows[event.track as usize].get_or_insert_with(|| Row::new(out, shared, tracks, event));
@@ -117,10 +115,9 @@ impl Row {
         let info = &shared.catalog.tracks[first.track as usize];
         // Cycles have no place on the timeline; they are drawn from its start.
         let offset = if info.counts_cycles { shared.catalog.begin } else { 0 };
-        let time = first.begin.saturating_add(offset).min(LATEST);
         Box::new(Self {
             nests: !matches!(info.role, TrackRole::QUEUE | TrackRole::DEVICE),
-            sequence: Sequence::for_track(out, shared, time, uuid_of(first.track)),
+            sequence: Sequence::for_track(out, shared, uuid_of(first.track)),
             offset,
             open: Vec::new(),
             deeper: Vec::new(),

@@ -8,6 +8,8 @@ use std::fmt::Write;
 
 /// Above every real pid and thread id.
 const FIRST_STAND_IN: u32 = 10_000_000;
+/// Added to the rank of a row, so that a GPU shows its streams first.
+const AFTER_QUEUES: u32 = 1 << 30;
 
 pub struct Tracks<'a> {
     catalog: &'a Catalog<'a>,
@@ -98,7 +100,7 @@ impl<'a> Tracks<'a> {
         descriptor(out, uuid, |out| {
             out.number(track::PARENT_UUID, uuid_of(parent));
             out.text(track::NAME, name);
-            out.number(track::ORDER_RANK, uuid);
+            out.number(track::ORDER_RANK, uuid + u64::from(AFTER_QUEUES));
             more(out);
         });
         uuid
@@ -148,7 +150,7 @@ impl<'a> Tracks<'a> {
         }
         out.text(track::NAME, &self.row_name(info));
         out.number(track::CHILD_ORDERING, track::CHILDREN_BY_RANK);
-        out.number(track::ORDER_RANK, index);
+        out.number(track::ORDER_RANK, index + if info.role == TrackRole::QUEUE { 0 } else { AFTER_QUEUES });
         // By default Perfetto would merge any two tracks that the program has given one name.
         out.number(track::MERGE_BEHAVIOR, track::MERGE_BY_KEY);
         out.number(track::MERGE_KEY, index);

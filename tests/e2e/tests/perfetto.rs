@@ -106,7 +106,7 @@ fn each_part_has_a_flow_from_its_launch_and_the_launchs_arguments() {
     assert_eq!(lines(flows), ["launch | alpha(float*) | 5", "launch | skewed | 1"]);
     assert_eq!(
         lines(arguments),
-        ["0 | 4 | -3", "1 | 4 | 0.5", "2 | 4 | true", "3 | 4 | 255", "4 | 4 | text"]
+        ["0 | 4 | -3", "1 | 4 | 0.5", "2 | 4 | true", "3 | 4 | 0xff", "4 | 4 | text"]
     );
 }
 
@@ -171,7 +171,7 @@ fn counters_lanes_and_samples_lie_where_they_belong() {
         }
     });
     let [counters, slices, samples] = trace.queries([
-        "select track.name, unit, gpu.name, value from counter join counter_track track on track.id = track_id
+        "select track.name, unit, gpu.name, value from counter join counter_track c on c.id = track_id join track on track.id = c.id
          join track gpu on gpu.id = track.parent_id order by ts",
         "select name, dur, depth from slice order by depth",
         "select thread.name, pid, caller.name, leaf.name, mapping.name from perf_sample join thread using (utid)

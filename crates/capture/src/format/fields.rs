@@ -94,6 +94,7 @@ impl<'a> Fields<'a> {
     }
 
     /// The value of the last field with `key`.
+    #[inline]
     pub fn get(self, key: Key) -> Option<Value<'a>> {
         self.filter(|field| field.key == key).last().map(|field| field.value)
     }
@@ -106,7 +107,7 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = Field<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Field<'a>> {
         let (&first, rest) = std::mem::take(&mut self.0).split_first()?;
         let inline = first >> 28;

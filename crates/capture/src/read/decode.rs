@@ -69,6 +69,15 @@ pub enum Record<'a> {
     Event(StoredEvent<'a>),
 }
 
+/// A span with nothing in it, named by a [text](Records::text) or else by its operation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Leaf {
+    pub begin: u64,
+    pub end: u64,
+    pub operation: u16,
+    pub text_id: Option<u16>,
+}
+
 /// Splits words into records, without regard to their meaning.
 pub(super) struct Splitter<'a> {
     words: &'a [u64],
@@ -138,6 +147,37 @@ impl<'a> Records<'a> {
         self.splitter.position < self.splitter.words.len()
     }
 
+    /// Takes the next two records if they are a span without fields and its end, as most records are.
+    /// It is only a faster way to what [`next`](Self::next) would give.
+    #[inline(always)]
+    pub fn next_leaf(&mut self) -> Option<Leaf> {
+        let Splitter { words, position } = self.splitter;
+        let begin = Head(*words.get(position)?);
+        let (text_id, length) = match begin.tag() {
+            tag::PUSH_AGAIN => (Some(begin.extra()), 0),
+            tag::PUSH => (Some(position), begin.extra().div_ceil(8)),
+            tag::ENTER if begin.extra() == 0 => (None, 0),
+            _ => return None,
+        };
+        let (operation, end) = (begin.operation(), Head(*words.get(position + 1 + length)?));
+        if end.0 as u32 != Head::new(tag::END, operation, 0, 0).0 as u32 {
+            return None;
+        }
+        self.splitter.position = position + length + 2;
+        Some(Leaf {
+            begin: self.time(begin),
+            end: self.time(end),
+            operation,
+            text_id: text_id.map(|id| id as u16),
+        })
+    }
+
+    /// The text that has `text_id`.
+    #[inline(always)]
+    pub fn text(&self, text_id: u16) -> &'a [u8] {
+        text_at(self.splitter.words, text_id.into()).unwrap_or_default()
+    }
+
     fn calibrate(&mut self, point: Point) {
         (self.base, self.rate) = (self.timeline.shifted(point.nanos), self.timeline.rate_at(point.nanos));
     }
@@ -145,7 +185,7 @@ impl<'a> Records<'a> {
     #[inline(always)]
     fn time(&mut self, head: Head) -> u64 {
         let nanos = (i128::from(head.time() as i32) * i128::from(self.rate)) >> 32;
-        self.latest = self.latest.max(self.base.saturating_add_signed(nanos as i64));
+        self.latest = self.latest.max(self.base.wrapping_add_signed(nanos as i64));
         self.latest
     }
 
@@ -209,8 +249,8 @@ impl<'a> Iterator for Records<'a> {
             return Some(match head.tag() {
                 tag::PUSH | tag::PUSH_AGAIN => {
                     let position = if head.tag() == tag::PUSH { position } else { head.extra() };
-                    let text = text_at(self.splitter.words, position).unwrap_or_default();
-                    self.begin(head, BeginKind::Push { text, text_id: position as u16 }, &[])
+                    let text_id = position as u16;
+                    self.begin(head, BeginKind::Push { text: self.text(text_id), text_id }, &[])
                 }
                 tag::END => {
                     let domain = self.definitions.domain_of(head.operation());

@@ -10,7 +10,7 @@ mod loader;
 mod raw;
 mod timeline;
 
-pub use decode::{BeginKind, Record, Records, StoredEvent};
+pub use decode::{BeginKind, Leaf, Record, Records, StoredEvent};
 pub use definitions::{Definitions, Edge, FrameDef, Label, Note, OperationDef, TrackDef};
 pub use index::Chunk;
 pub use loader::Loader;

@@ -1,4 +1,4 @@
-//! A number for each launch, in about a byte.
+//! A number for each launch, in a byte at most and usually in far less.
 
 use foldhash::HashMap;
 
@@ -7,9 +7,42 @@ const PAGE: usize = 512;
 /// By origin. A stream's origins are dense, so they fill pages; a stray one costs only its page.
 #[derive(Default)]
 pub struct Counts {
-    pages: HashMap<u64, Box<[u8; PAGE]>>,
+    pages: HashMap<u64, Page>,
     /// What a byte cannot hold.
     excess: HashMap<u64, u32>,
+}
+
+enum Page {
+    /// Nearly every launch has one piece of work, so most pages end up like this.
+    Uniform(u8),
+    /// With the number of slots that are not zero.
+    Mixed(Box<[u8; PAGE]>, usize),
+}
+
+impl Page {
+    #[inline]
+    fn get(&self, slot: usize) -> u8 {
+        match self {
+            Self::Uniform(count) => *count,
+            Self::Mixed(counts, _) => counts[slot],
+        }
+    }
+
+    /// `count` is never less than it was.
+    #[inline]
+    fn set(&mut self, slot: usize, count: u8) {
+        if let Self::Uniform(all) = *self {
+            *self = Self::Mixed(Box::new([all; PAGE]), if all == 0 { 0 } else { PAGE });
+        }
+        if let Self::Mixed(counts, used) = self
+            && std::mem::replace(&mut counts[slot], count) == 0
+        {
+            *used += 1;
+            if *used == PAGE && **counts == [count; PAGE] {
+                *self = Self::Uniform(count);
+            }
+        }
+    }
 }
 
 fn page_and_slot(origin: u64) -> (u64, usize) {
@@ -20,9 +53,9 @@ impl Counts {
     #[inline]
     pub fn add(&mut self, origin: u64, amount: u32) {
         let (page, slot) = page_and_slot(origin);
-        let byte = &mut self.pages.entry(page).or_insert_with(|| Box::new([0; PAGE]))[slot];
-        let total = amount.saturating_add((*byte).into());
-        *byte = total.min(u8::MAX.into()) as u8;
+        let page = self.pages.entry(page).or_insert(Page::Uniform(0));
+        let total = amount.saturating_add(page.get(slot).into());
+        page.set(slot, total.min(u8::MAX.into()) as u8);
         if let Some(more @ 1..) = total.checked_sub(u8::MAX.into()) {
             let excess = self.excess.entry(origin).or_default();
             *excess = excess.saturating_add(more);
@@ -32,7 +65,7 @@ impl Counts {
     #[inline]
     pub fn get(&self, origin: u64) -> u32 {
         let (page, slot) = page_and_slot(origin);
-        match self.pages.get(&page).map_or(0, |page| page[slot]) {
+        match self.pages.get(&page).map_or(0, |page| page.get(slot)) {
             u8::MAX => self.excess.get(&origin).map_or(0, |&excess| excess).saturating_add(u8::MAX.into()),
             count => count.into(),
         }
@@ -43,10 +76,8 @@ impl Counts {
             std::mem::swap(self, &mut other);
         }
         for (page, counts) in other.pages {
-            for (origin, &count) in
-                (page * PAGE as u64..=u64::MAX).zip(&*counts).filter(|(_, count)| **count > 0)
-            {
-                self.add(origin, count.into());
+            for slot in (0..PAGE).filter(|&slot| counts.get(slot) > 0) {
+                self.add(page * PAGE as u64 + slot as u64, counts.get(slot).into());
             }
         }
         other.excess.into_iter().for_each(|(origin, excess)| self.add(origin, excess));
@@ -56,6 +87,15 @@ impl Counts {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_page_of_equal_counts_shrinks_and_can_grow_again() {
+        let mut counts = Counts::default();
+        (0..PAGE as u64).rev().for_each(|origin| counts.add(origin, 1));
+        assert!(matches!(counts.pages[&0], Page::Uniform(1)));
+        counts.add(5, 1);
+        assert_eq!([4, 5, PAGE as u64].map(|origin| counts.get(origin)), [1, 2, 0]);
+    }
 
     #[test]
     fn counts_pass_a_byte_and_merge() {

@@ -4,7 +4,7 @@ use super::text::escape;
 use super::writer::Writer;
 use foldhash::HashMap;
 use rocprof_rs_capture::format::{FieldBuf, Fields, MOST_DOMAINS};
-use rocprof_rs_capture::read::{BeginKind, Capture, Chunk, Loader, Record, StoredEvent};
+use rocprof_rs_capture::read::{BeginKind, Capture, Chunk, Leaf, Loader, Record, StoredEvent};
 use rocprof_rs_plugin_api::view::NONE;
 use rocprof_rs_plugin_api::{Key, Shape, Stack, Track, Value};
 use std::borrow::Cow;
@@ -63,11 +63,17 @@ pub struct Text {
 }
 
 /// How a span ends.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Ending {
     pub time: u64,
     pub flags: u8,
     pub fields: FieldBuf,
+}
+
+impl Ending {
+    pub fn unfinished(time: u64) -> Self {
+        Self { time, flags: flag::UNFINISHED, fields: FieldBuf::default() }
+    }
 }
 
 #[derive(Default)]
@@ -164,14 +170,35 @@ impl Decoder {
         self.loader.load(chunk, &mut out.words)?;
         let words = std::mem::take(&mut out.words);
         let mut thread = Thread { tid: 0, track: NONE, has_own_events: false };
-        for record in capture.records(&capture.processes[writer.source], chunk, &words) {
+        let mut records = capture.records(&capture.processes[writer.source], chunk, &words);
+        loop {
+            while let Some(Leaf { begin, end, operation, text_id }) = records.next_leaf() {
+                let begin = after(clock, begin);
+                clock = after(begin, end);
+                thread.has_own_events = true;
+                let (name, flags) = text_id.map_or((NONE, 0), |id| {
+                    (self.text(out, id, operation, || byte_range(&words, records.text(id))), flag::TEXT)
+                });
+                let (track, shape) = (thread.track, Shape::SPAN);
+                out.items.push(Item {
+                    begin,
+                    end: clock,
+                    track,
+                    name,
+                    detail: NONE,
+                    operation,
+                    shape,
+                    flags,
+                });
+            }
+            let Some(record) = records.next() else { break };
             match record {
                 Record::Begin { time, operation, domain, level, kind, fields } => {
-                    clock = time.max(clock.saturating_add(1));
+                    clock = after(clock, time);
                     thread.has_own_events = true;
                     let (name, flags, origin) = match kind {
                         BeginKind::Push { text, text_id } => {
-                            (self.text(out, byte_range(&words, text), text_id, operation), flag::TEXT, 0)
+                            (self.text(out, text_id, operation, || byte_range(&words, text)), flag::TEXT, 0)
                         }
                         BeginKind::Call => (NONE, 0, 0),
                         BeginKind::Launch { origin, is_hidden } => {
@@ -204,7 +231,7 @@ impl Decoder {
                     });
                 }
                 Record::End { time, domain, level, fields } => {
-                    clock = time.max(clock.saturating_add(1));
+                    clock = after(clock, time);
                     let stack = &mut self.stacks[usize::from(domain)];
                     abandon_from(level + 1, stack, out, clock);
                     match stack.last() {
@@ -227,7 +254,7 @@ impl Decoder {
                     self.loose.push(Loose::Thread { tid, name: name.into() });
                 }
                 Record::ThreadEnd { time, name } => {
-                    clock = time.max(clock.saturating_add(1));
+                    clock = after(clock, time);
                     self.leave_thread(&mut thread, out, clock);
                     self.loose.push(Loose::ThreadEnd { time: clock, name: name.into() });
                 }
@@ -253,12 +280,18 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn text(&mut self, out: &mut Decoded, bytes: Range<u32>, id: u16, operation: u16) -> u32 {
+    fn text(
+        &mut self,
+        out: &mut Decoded,
+        id: u16,
+        operation: u16,
+        bytes: impl FnOnce() -> Range<u32>,
+    ) -> u32 {
         let slot = &mut self.text_slots[usize::from(id)];
         if !out.texts.get(usize::from(*slot)).is_some_and(|text| text.id == id && text.operation == operation)
         {
             *slot = out.texts.len() as u16;
-            out.texts.push(Text { bytes, operation, id });
+            out.texts.push(Text { bytes: bytes(), operation, id });
         }
         (*slot).into()
     }
@@ -332,6 +365,12 @@ impl Decoder {
             flags,
         });
     }
+}
+
+/// `time`, unless that is not after `clock`.
+#[inline(always)]
+fn after(clock: u64, time: u64) -> u64 {
+    time.max(clock.saturating_add(1))
 }
 
 /// The flags of a span that one thread started and one stopped.

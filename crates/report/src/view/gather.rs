@@ -1,6 +1,7 @@
 //! Gathers the [`Facts`].
 
 use super::Selection;
+use super::decode::{Decoded, Decoder, flag};
 use super::facts::{Edge, Facts, MissingWork, Note, SessionFacts, UnfinishedThread};
 use super::index::{Index, is_call};
 use super::writer::Writer;
@@ -65,19 +66,31 @@ impl Facts {
         }));
     }
 
-    pub(super) fn add_missing_work(&mut self, writer: &Writer, index: &Index, operations: &[OperationInfo]) {
-        for chunk in &index.chunks {
-            for (origin, &expectation) in chunk.origins.clone().zip(&chunk.launches) {
-                let (operation, expected) = chunk.expectations[usize::from(expectation)];
-                let shown = index.work.parts.get(origin);
-                if shown >= expected {
-                    continue;
-                }
-                let Some(records @ 1..) = (expected - shown).checked_sub(index.work.hidden.get(origin))
+    /// The index does not keep each launch's operation, so the few chunks that lack work are decoded again.
+    pub(super) fn add_missing_work(
+        &mut self,
+        capture: &Capture,
+        writer: &Writer,
+        index: &Index,
+        operations: &[OperationInfo],
+    ) {
+        let mut buffers = None;
+        for chunk in index
+            .chunks
+            .iter()
+            .filter(|chunk| chunk.origins.clone().any(|origin| index.work.missing(origin) > 0))
+        {
+            let (decoder, decoded) = buffers.get_or_insert_with(<(Decoder, Decoded)>::default);
+            self.damage.extend(
+                decoder.decode(capture, writer, writer.chunk(capture, chunk), chunk.clock, decoded).err(),
+            );
+            for launch in decoded.items.iter().filter(|item| item.is(flag::LAUNCH)) {
+                let Some(records @ 1..) =
+                    decoded.detail(launch).map(|detail| index.work.missing(detail.origin))
                 else {
                     continue;
                 };
-                let operation = writer.operation(operation).index;
+                let operation = writer.operation(launch.operation).index;
                 let row = self.missing_work.iter().position(|row| row.operation == operation).unwrap_or_else(
                     || {
                         let advice = Field::find(&operations[operation as usize].fields, Key::ADVICE);
@@ -96,13 +109,14 @@ impl Facts {
     pub(super) fn add_unfinished(&mut self, writer: &Writer, index: &Index, was_cut_off: bool) {
         for state in &index.last_states {
             let Some(&track) = writer.threads.get(&state.tid) else { continue };
-            let open = || state.open.iter().filter_map(|open| open.kind_and_name.as_ref());
-            let open_call = open().rfind(|(kind, _)| is_call(*kind)).map(|(_, name)| name);
+            let open_call = state.open.iter().rfind(|open| is_call(open.kind)).map(|open| &open.name);
             let last_call = open_call.or(state.last_call.as_ref()).map(ToString::to_string);
             if !state.open.is_empty() || (was_cut_off && last_call.is_some()) {
-                let ranges = open()
-                    .filter(|(kind, _)| *kind == Kind::RANGE)
-                    .map(|(_, name)| name.to_string())
+                let ranges = state
+                    .open
+                    .iter()
+                    .filter(|open| open.kind == Kind::RANGE)
+                    .map(|open| open.name.to_string())
                     .collect();
                 self.unfinished.push(UnfinishedThread {
                     track,

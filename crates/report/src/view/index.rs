@@ -9,7 +9,7 @@ use super::writer::Writer;
 use foldhash::HashMap;
 use rocprof_rs_capture::read::{Capture, Stream};
 use rocprof_rs_plugin_api::view::TrackInfo;
-use rocprof_rs_plugin_api::{Key, Kind, Shape};
+use rocprof_rs_plugin_api::{Key, Kind, Shape, Value};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -25,32 +25,6 @@ pub struct ChunkIndex {
     pub origins: Range<u64>,
     /// By item: the ends that are not in the chunk.
     pub endings: Vec<(u32, Ending)>,
-    /// The operations of its launches, and the records that they expect; `launches` has an index into this for each.
-    pub expectations: Vec<(u16, u32)>,
-    pub launches: Vec<u16>,
-}
-
-impl ChunkIndex {
-    fn end(&mut self, open: &Open, ending: Ending) {
-        self.times.end = self.times.end.max(ending.time);
-        if let Some((number, operation)) = open.launch {
-            let given = ending.fields.iter().get(Key::WORK_EXPECTED).and_then(|value| value.as_u64());
-            // A call that never returned may not have come to launch anything.
-            if let Some(expected) = if ending.flags & flag::UNFINISHED == 0 { given } else { Some(0) } {
-                self.launches[number] = self.expectation(operation, expected);
-            }
-        }
-        self.endings.push((open.item, ending));
-    }
-
-    #[inline]
-    fn expectation(&mut self, operation: u16, expected: u64) -> u16 {
-        let entry = (operation, expected.min(u32::MAX.into()) as u32);
-        self.expectations.iter().rposition(|known| *known == entry).unwrap_or_else(|| {
-            self.expectations.push(entry);
-            self.expectations.len() - 1
-        }) as u16
-    }
 }
 
 /// A span whose end is in a later chunk, if anywhere.
@@ -59,10 +33,10 @@ pub struct Open {
     pub chunk: usize,
     pub item: u32,
     pub begin: u64,
-    /// Its place among the chunk's launches, and its operation.
-    launch: Option<(usize, u16)>,
-    /// Of a span on a thread's stack.
-    pub kind_and_name: Option<(Kind, Box<str>)>,
+    /// Of a launch: its origin, and the records that it expects unless its end says otherwise.
+    launch: Option<(u64, u32)>,
+    pub kind: Kind,
+    pub name: Box<str>,
 }
 
 /// Where a thread was when its stream ended.
@@ -92,6 +66,33 @@ pub struct Work {
     pub hidden: Counts,
     /// The others that are shown, such as measures.
     pub others: Counts,
+    /// How many should be on the timeline, with the lowest bit flipped so that the usual one needs no entry.
+    expected: Counts,
+}
+
+impl Work {
+    fn expect(&mut self, origin: u64, records: u32) {
+        if records != 1 {
+            self.expected.add(origin, records ^ 1);
+        }
+    }
+
+    /// How many of a launch's records have not arrived.
+    #[inline]
+    pub fn missing(&self, origin: u64) -> u32 {
+        match (self.expected.get(origin) ^ 1).saturating_sub(self.parts.get(origin)) {
+            0 => 0,
+            not_shown => not_shown.saturating_sub(self.hidden.get(origin)),
+        }
+    }
+}
+
+fn as_count(value: Option<Value>) -> Option<u32> {
+    Some(value?.as_u64()?.try_into().unwrap_or(u32::MAX))
+}
+
+fn expected_by(decoded: &Decoded, launch: &Item) -> u32 {
+    as_count(decoded.field(launch, Key::WORK_EXPECTED)).unwrap_or(1)
 }
 
 pub fn is_part(item: &Item) -> bool {
@@ -164,18 +165,8 @@ impl Index {
             }
             match outcome {
                 Ok(later) => {
-                    let (times, origins, endings, expectations, launches) = Default::default();
-                    let mut entry = ChunkIndex {
-                        writer,
-                        stream,
-                        chunk,
-                        clock,
-                        times,
-                        origins,
-                        endings,
-                        expectations,
-                        launches,
-                    };
+                    let (times, origins, endings) = Default::default();
+                    let mut entry = ChunkIndex { writer, stream, chunk, clock, times, origins, endings };
                     indexer.count(decoded, &mut entry);
                     indexer.index.chunks.push(entry);
                     indexer.stitch(decoded, &mut decoder.loose, clock);
@@ -204,6 +195,7 @@ impl Index {
         self.work.parts.merge(other.work.parts);
         self.work.hidden.merge(other.work.hidden);
         self.work.others.merge(other.work.others);
+        self.work.expected.merge(other.work.expected);
         self.threads.extend(other.threads);
         self.last_states.extend(other.last_states);
         self.times = other.times.into_iter().fold(self.times, widen);
@@ -214,10 +206,9 @@ impl Index {
 
     /// Once all of a writer's streams are merged: pairs starts with stops, and ends what is still open at `time`.
     pub fn finish(&mut self, time: u64) {
-        let unfinished = Ending { time, flags: flag::UNFINISHED, ..Ending::default() };
-        for open in self.last_states.iter().flat_map(|state| &state.open) {
-            self.chunks[open.chunk].end(open, unfinished.clone());
-        }
+        let states = std::mem::take(&mut self.last_states);
+        states.iter().flat_map(|state| &state.open).for_each(|open| self.end(open, Ending::unfinished(time)));
+        self.last_states = states;
         let mut halves = std::mem::take(&mut self.halves);
         halves.sort_unstable_by_key(|half| (half.span, half.time, half.side.is_err()));
         let mut halves = halves.into_iter().peekable();
@@ -227,11 +218,25 @@ impl Index {
                 Some(Half { side: Err(ending), tid, .. }) => {
                     Ending { flags: stopping(start.tid, tid), ..*ending }
                 }
-                _ => unfinished.clone(),
+                _ => Ending::unfinished(time),
             };
-            self.chunks[chunk]
-                .end(&Open { chunk, item, begin: start.time, launch: None, kind_and_name: None }, ending);
+            self.end_item(chunk, item, ending);
         }
+    }
+
+    fn end(&mut self, open: &Open, ending: Ending) {
+        if let Some((origin, expected)) = open.launch {
+            let expected = as_count(ending.fields.iter().get(Key::WORK_EXPECTED)).unwrap_or(expected);
+            // A call that never returned may not have come to launch anything.
+            self.work.expect(origin, if ending.flags & flag::UNFINISHED == 0 { expected } else { 0 });
+        }
+        self.end_item(open.chunk, open.item, ending);
+    }
+
+    fn end_item(&mut self, chunk: usize, item: u32, ending: Ending) {
+        let chunk = &mut self.chunks[chunk];
+        chunk.times.end = chunk.times.end.max(ending.time);
+        chunk.endings.push((item, ending));
     }
 }
 
@@ -262,15 +267,18 @@ impl StreamIndexer<'_> {
     fn count_linked(&mut self, decoded: &Decoded, item: &Item, entry: &mut ChunkIndex) {
         let origin = decoded.detail(item).map_or(0, |detail| detail.origin);
         if item.is(flag::LAUNCH) {
-            if entry.launches.is_empty() {
+            if entry.origins.is_empty() {
                 entry.origins.start = origin;
             }
             entry.origins.end = origin.saturating_add(1);
-            let given = decoded.field(item, Key::WORK_EXPECTED).and_then(|value| value.as_u64());
-            let expectation = entry.expectation(item.operation, given.unwrap_or(1));
-            entry.launches.push(expectation);
+            // One that is still open has no length yet.
+            if item.end > item.begin {
+                self.index
+                    .work
+                    .expect(origin, if item.is(flag::UNFINISHED) { 0 } else { expected_by(decoded, item) });
+            }
         } else if item.is(flag::WORK) {
-            let Work { parts, hidden, others } = &mut self.index.work;
+            let Work { parts, hidden, others, .. } = &mut self.index.work;
             match (is_part(item), self.context.filter.admits(self.writer, decoded, item)) {
                 (true, true) => parts.add(origin, 1),
                 (true, false) => hidden.add(origin, 1),
@@ -307,22 +315,21 @@ impl StreamIndexer<'_> {
                     self.index.times = widen(self.index.times, (ending.time, ending.time));
                     let stack = self.stacks.entry(domain).or_default();
                     while let Some((open_level, open)) = stack.pop_if(|(open, _)| *open >= level) {
-                        let lost = Ending { time: ending.time, flags: flag::UNFINISHED, ..Ending::default() };
-                        self.index.chunks[open.chunk]
-                            .end(&open, if open_level == level { ending.clone() } else { lost });
+                        let ending = if open_level == level {
+                            ending.clone()
+                        } else {
+                            Ending::unfinished(ending.time)
+                        };
+                        self.index.end(&open, ending);
                     }
                 }
                 Loose::Open { domain, level, item: index } => {
                     let item = &decoded.items[index as usize];
                     let origin =
                         decoded.detail(item).filter(|_| item.is(flag::LAUNCH)).map(|detail| detail.origin);
-                    let entry = &self.index.chunks[chunk];
-                    let number = origin.map(|origin| origin.wrapping_sub(entry.origins.start) as usize);
-                    let launch = number
-                        .filter(|&number| number < entry.launches.len())
-                        .map(|number| (number, item.operation));
-                    let kind_and_name = Some((writer.operation(item.operation).kind, name(item)));
-                    let open = Open { chunk, item: index, begin: item.begin, launch, kind_and_name };
+                    let launch = origin.map(|origin| (origin, expected_by(decoded, item)));
+                    let kind = writer.operation(item.operation).kind;
+                    let open = Open { chunk, item: index, begin: item.begin, launch, kind, name: name(item) };
                     self.stacks.entry(domain).or_default().push((level, open));
                 }
                 Loose::Start { id, operation, tid, item } => {
@@ -350,8 +357,7 @@ impl StreamIndexer<'_> {
     /// Ends the open spans, whose thread has ended or whose ends are lost.
     fn abandon(&mut self, time: u64) {
         for (_, open) in self.stacks.drain().flat_map(|(_, stack)| stack) {
-            self.index.chunks[open.chunk]
-                .end(&open, Ending { time, flags: flag::UNFINISHED, ..Ending::default() });
+            self.index.end(&open, Ending::unfinished(time));
         }
         self.last_call = None;
     }

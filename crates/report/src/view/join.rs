@@ -53,8 +53,8 @@ pub struct Joiner<'v> {
     view: &'v CaptureView,
     tracks: &'v [TrackInfo<'v>],
     pub names: Names<'v>,
-    /// By track; none where spans overlap freely.
-    nestings: Vec<Option<Nesting>>,
+    /// By track.
+    nestings: Vec<Nesting>,
     in_flight: HashMap<LaunchKey, InFlight>,
     spare_words: Vec<Vec<u64>>,
     last_id: u64,
@@ -63,17 +63,11 @@ pub struct Joiner<'v> {
 impl<'v> Joiner<'v> {
     pub fn new(view: &'v CaptureView) -> Self {
         let tables = view.tables.borrow_dependent();
-        let nests = |role| !matches!(role, TrackRole::QUEUE | TrackRole::DEVICE);
         Self {
             view,
             tracks: tables.catalog.tracks.as_slice(),
             names: Names::new(&tables.words, &tables.word_ids, view.groups_counters),
-            nestings: tables
-                .catalog
-                .tracks
-                .iter()
-                .map(|track| nests(track.role).then(Nesting::default))
-                .collect(),
+            nestings: tables.catalog.tracks.iter().map(|_| Nesting::default()).collect(),
             in_flight: HashMap::default(),
             spare_words: Vec::new(),
             last_id: 0,
@@ -88,7 +82,14 @@ impl<'v> Joiner<'v> {
         }
         labels.clear();
         text.clear();
+        let mut previous = None;
         for stored in &decoded.texts {
+            // Only pushed text is stored once for a chunk, but other events repeat theirs too.
+            let same = Some((stored.operation, decoded.bytes(stored)));
+            if std::mem::replace(&mut previous, same) == same {
+                labels.extend_from_within(labels.len() - 1..);
+                continue;
+            }
             let name = escape(decoded.bytes(stored));
             let operation = self.view.opened.writers[*writer].operation(stored.operation);
             let label = self.names.text(&name, operation.is_named_by_program());
@@ -171,7 +172,7 @@ impl<'v> Joiner<'v> {
         event: &mut Event<'a>,
         operation: OperationRef,
         writer: &Writer,
-        decoded: &Decoded,
+        decoded: &'a Decoded,
         detail: &Detail,
         arena: &'a Bump,
     ) {
@@ -188,12 +189,8 @@ impl<'v> Joiner<'v> {
     #[inline(always)]
     fn nest(&mut self, event: &mut Event, item: &Item) -> bool {
         let is_range = event.kind == Kind::RANGE && event.shape == Shape::SPAN;
-        let mut loose = Nesting::default();
-        let (nesting, nests) = match self.nestings.get_mut(event.track as usize) {
-            Some(Some(nesting)) => (nesting, true),
-            Some(None) => (&mut loose, false),
-            None => return false,
-        };
+        let Some(nesting) = self.nestings.get_mut(event.track as usize) else { return false };
+        let nests = !matches!(self.tracks[event.track as usize].role, TrackRole::QUEUE | TrackRole::DEVICE);
         nesting.advance(event.begin);
         event.is_detached |= !nesting.has_room_until(event.end);
         if event.is_detached && is_range {
@@ -277,7 +274,11 @@ impl<'v> Joiner<'v> {
         // A GPU's clock is tied to the host's only to within microseconds. The work keeps its length.
         let skew = launch.info.begin.saturating_sub(event.begin);
         (event.begin, event.end) = (event.begin + skew, event.end.saturating_add(skew));
-        let (fields, _) = convert(&self.view.opened.writers[key.0], [&launch.field_words, &[]], arena);
+        let (fields, _) = convert(
+            &self.view.opened.writers[key.0],
+            [arena.alloc_slice_copy(&launch.field_words), &[]],
+            arena,
+        );
         event.launch = Some(arena.alloc(LaunchInfo { fields: fields.into(), ..launch.info }));
         event.path = launch.path;
         if is_part(item) {
@@ -300,16 +301,19 @@ impl<'v> Joiner<'v> {
 
 /// Stored fields as the view gives them, and apart from them the text that replaces the event's name.
 #[inline]
-fn convert<'a>(writer: &Writer, words: [&[u64]; 2], arena: &'a Bump) -> (&'a [Field<'a>], Option<&'a str>) {
+fn convert<'a>(
+    writer: &Writer,
+    words: [&'a [u64]; 2],
+    arena: &'a Bump,
+) -> (&'a [Field<'a>], Option<&'a str>) {
     let mut name = None;
     let mut fields =
-        bumpalo::collections::Vec::with_capacity_in((words[0].len() + words[1].len()).min(16), arena);
+        bumpalo::collections::Vec::with_capacity_in((words[0].len() + words[1].len()).min(32), arena);
     for words in words {
         for stored in Fields(words) {
-            let field = writer.field(arena, stored);
-            match field.value.as_str() {
-                Some(text) if field.key == Key::NAME => name = Some(text),
-                _ => fields.push(field),
+            match stored.key {
+                Key::NAME => name = writer.field(arena, stored).value.as_str().or(name),
+                _ => fields.push(writer.field(arena, stored)),
             }
         }
     }

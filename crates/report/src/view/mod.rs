@@ -116,8 +116,7 @@ impl CaptureView {
     }
 
     fn stored(&self, index: &ChunkIndex) -> &Chunk {
-        &self.capture.processes[self.opened.writers[index.writer].source].streams[index.stream].chunks
-            [index.chunk]
+        self.opened.writers[index.writer].chunk(&self.capture, index)
     }
 
     fn has_launch(&self, (writer, origin): join::LaunchKey) -> bool {

@@ -9,10 +9,12 @@ use rocprof_rs_plugin_api::view::{NONE, PathNode};
 /// A name that has a counter seldom comes twice, so such names must not use up the numbers.
 const NUMBERED_IN_A_GROUP: u32 = 1 << 10;
 const MOST_NUMBERED: usize = 1 << 17;
+const MOST_PATHS: usize = 1 << 21;
 const MOST_GROUPS: usize = 1 << 18;
-const MOST_PATHS: usize = 1 << 20;
 /// For the numbered names and for the groups, each.
 const MOST_BYTES: usize = 32 << 20;
+/// A user who asks for each name on its own gets this many times the groups.
+const UNGROUPED_ALLOWANCE: usize = 8;
 /// The group of all names that come after the last group has been made.
 const OVERFLOW: &str = "(other names)";
 
@@ -70,7 +72,9 @@ impl Groups {
             return group;
         }
         // Stored names are in memory anyway, and a kernel must never lose its own.
-        let is_full = may_have_counters && (self.names.len() >= MOST_GROUPS || self.bytes >= MOST_BYTES);
+        let allowance = if self.is_enabled { 1 } else { UNGROUPED_ALLOWANCE };
+        let has_room = self.names.len() < MOST_GROUPS * allowance && self.bytes < MOST_BYTES * allowance;
+        let is_full = may_have_counters && !has_room;
         let (key, name) = if is_full { (OVERFLOW, OVERFLOW) } else { (key, name) };
         if let Some(&overflow) = self.ids.get(key).filter(|_| is_full) {
             return overflow;
@@ -133,12 +137,14 @@ impl<'a> Names<'a> {
             }
             return Label { name_id: *name_id, group: *group };
         }
-        if let Some(&word) = self.word_ids.get(name) {
-            return self.word(word, may_have_counters).1;
-        }
         let group = self.groups.join(name, may_have_counters);
-        let has_room = self.texts.len() < MOST_NUMBERED && self.text_bytes < MOST_BYTES;
-        if !has_room || self.groups.members[group as usize] > NUMBERED_IN_A_GROUP {
+        if self.groups.members[group as usize] > NUMBERED_IN_A_GROUP {
+            return Label { name_id: NONE, group };
+        }
+        if let Some(&name_id) = self.word_ids.get(name) {
+            return Label { name_id, group };
+        }
+        if self.texts.len() >= MOST_NUMBERED || self.text_bytes >= MOST_BYTES {
             return Label { name_id: NONE, group };
         }
         let mut known = Known { name_id: (self.words.len() + self.texts.len()) as u32, groups: [NONE; 2] };

@@ -86,16 +86,21 @@ pub fn open<'a>(
             .fold(times, widen);
         facts.events += index.events;
         facts.damage.append(&mut index.problems);
-        facts.add_missing_work(writer, index, &operations);
+        facts.add_missing_work(capture, writer, index, &operations);
         facts.add_unfinished(writer, index, end.is_none_or(|end| end.signal.is_some()));
     }
     facts.add_sessions(capture, &sessions, selection);
     facts.add_notes_and_edges(capture, &writers);
     facts.unfinished.sort_by_key(|thread| thread.track);
-    let runs = facts.sessions.iter().filter_map(|session| session.end.as_ref()).filter(|end| end.began != 0);
+    for session in &facts.sessions {
+        // What a flight recorder has discarded is no part of the time that the events account for.
+        let end = session.end.as_ref().filter(|end| end.began != 0);
+        let run = end
+            .map(|end| (if session.has_evicted { end.ended } else { end.began.min(end.ended) }, end.ended));
+        times = run.into_iter().fold(times, widen);
+    }
     // An import may have no time but cycles.
-    let (first, last) =
-        runs.map(|end| (end.began, end.ended.max(end.began))).fold(times, widen).unwrap_or_default();
+    let (first, last) = times.unwrap_or_default();
     let [begin, end] = [first, last].map(|time| time.clamp(*filter.period.start(), *filter.period.end()));
     (facts.run_begin, facts.run_end) = (facts.run_begin.min(last), last);
     ensure!(
@@ -231,11 +236,7 @@ impl Opened {
             launches.sort_by_key(|origins| origins.start);
             self.launches.push(launches);
             self.work.push(work);
-            self.machines[machine].extend(chunks.into_iter().map(|chunk| ChunkIndex {
-                launches: Vec::new(),
-                expectations: Vec::new(),
-                ..chunk
-            }));
+            self.machines[machine].extend(chunks);
         }
         for chunks in &mut self.machines {
             chunks.retain(|chunk| chunk.times.start <= chunk.times.end);
@@ -243,11 +244,7 @@ impl Opened {
             // Work in the period needs its launch, and the launch needs the ranges that are open around it.
             let has_work = |chunk: &&ChunkIndex| {
                 let Work { parts, others, .. } = &self.work[chunk.writer];
-                chunk
-                    .origins
-                    .clone()
-                    .take(1 << 16)
-                    .any(|origin| parts.get(origin) > 0 || others.get(origin) > 0)
+                chunk.origins.clone().any(|origin| parts.get(origin) > 0 || others.get(origin) > 0)
             };
             let from =
                 chunks.iter().find(has_work).map_or(u64::MAX, |chunk| chunk.times.start).min(*period.start());

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use rocprof_rs_capture::session::Keep;
 use rocprof_rs_plugin_api::view::Batch;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 
 /// Small enough to stay in the first-level cache.
 const BATCH: usize = 192;
@@ -133,12 +133,21 @@ impl<'v> Scan<'v> {
     fn batch(&mut self, horizon: Option<u64>, visit: &mut dyn FnMut(&Batch) -> bool) -> bool {
         let mut events = Vec::with_capacity(BATCH);
         let were_free = self.free_slots.len();
-        while events.len() < BATCH {
-            let Some(&Reverse(mut cursor)) = self.cursors.peek() else { break };
-            if horizon.is_some_and(|horizon| cursor.begin >= horizon) {
+        // The cursor that has just been advanced, which is out of the heap.
+        let mut advanced = None;
+        loop {
+            let earliest = match (advanced.take(), self.cursors.peek_mut()) {
+                (Some(cursor), Some(mut first)) if first.0 < cursor => {
+                    Some(std::mem::replace(&mut first.0, cursor))
+                }
+                (None, Some(first)) => Some(PeekMut::pop(first).0),
+                (cursor, _) => cursor,
+            };
+            let Some(mut cursor) = earliest else { break };
+            if events.len() == BATCH || horizon.is_some_and(|horizon| cursor.begin >= horizon) {
+                self.cursors.push(Reverse(cursor));
                 break;
             }
-            self.cursors.pop();
             let rival = self.cursors.peek().map_or(u64::MAX, |Reverse(rival)| rival.begin);
             let mut until = rival.min(horizon.unwrap_or(u64::MAX));
             let run = &self.runs[cursor.slot as usize];
@@ -169,7 +178,7 @@ impl<'v> Scan<'v> {
                 current = items.next_if(|next| next.begin < until && events.len() < BATCH);
             }
             if let Some(next) = items.next() {
-                self.cursors.push(Reverse(Cursor { begin: next.begin, end: Reverse(next.end), ..cursor }));
+                advanced = Some(Cursor { begin: next.begin, end: Reverse(next.end), ..cursor });
             } else {
                 self.users[cursor.slot as usize] -= 1;
                 self.free_slots.extend((self.users[cursor.slot as usize] == 0).then_some(cursor.slot));

@@ -167,7 +167,7 @@ impl<'a, 'c> Tracks<'a, 'c> {
             source.definitions.labels.iter().map(|label| ((label.key, label.value), &label.name)).collect();
         for (&id, stored) in &source.definitions.tracks {
             let targets = self.targets(writer, stored);
-            let fields: Vec<_> = stored.fields.iter().map(|field| writer.field(self.arena, field)).collect();
+            let fields = writer.kept_fields(self.arena, &stored.fields);
             let label = stored
                 .fields
                 .iter()
@@ -180,7 +180,7 @@ impl<'a, 'c> Tracks<'a, 'c> {
                     if is_program(source) { Naming::Collector } else { Naming::Observer },
                 );
                 label.into_iter().for_each(|label| self.name(track, label, Naming::Label));
-                self.add_fields(track, &fields);
+                self.add_fields(track, fields);
             }
             writer.tracks.insert(id, targets);
             writer.has_cycles |= stored.counts_cycles;

@@ -83,12 +83,11 @@ impl<'a, 'c> Vocabulary<'a, 'c> {
         }
         let (name, domain) = (self.word(&stored.name), self.word(&stored.domain));
         let operation = OperationRef { index: self.operations.len() as u32, kind, name, domain };
-        let fields: Vec<_> = stored.fields.iter().map(|field| writer.field(self.arena, field)).collect();
         self.operations.push(OperationInfo {
             kind,
             domain: self.words[domain as usize].into(),
             name: self.words[name as usize].into(),
-            fields: (&*self.arena.alloc_slice_copy(&fields)).into(),
+            fields: writer.kept_fields(self.arena, &stored.fields).into(),
         });
         self.operation_ids.insert(identity, operation);
         operation

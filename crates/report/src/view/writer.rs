@@ -1,13 +1,15 @@
 //! A writer is a process that wrote to the capture: a profiled one, a launcher or a resolver.
 //! Each numbers its own definitions; this is where its numbers lead in the catalog.
 
+use super::index::ChunkIndex;
 use super::text::escape;
 use bumpalo::Bump;
 use foldhash::HashMap;
-use rocprof_rs_capture::format::ProcessRole;
-use rocprof_rs_capture::read::Process;
+use rocprof_rs_capture::format::{FieldBuf, Fields, ProcessRole};
+use rocprof_rs_capture::read::{Capture, Chunk, Process};
 use rocprof_rs_plugin_api::view::NONE;
 use rocprof_rs_plugin_api::{Field, Key, Kind, Name, Stack, Track, Value};
+use std::borrow::Cow;
 
 /// One of the catalog's operations.
 #[derive(Clone, Copy)]
@@ -57,8 +59,12 @@ pub fn is_program(process: &Process) -> bool {
 }
 
 impl Writer {
+    pub fn chunk<'c>(&self, capture: &'c Capture, index: &ChunkIndex) -> &'c Chunk {
+        &capture.processes[self.source].streams[index.stream].chunks[index.chunk]
+    }
+
     /// The index among the catalog's words of a name, kind or key.
-    #[inline]
+    #[inline(always)]
     pub fn word(&self, id: u32) -> Option<u32> {
         if id < Name::FIRST_FREE { Some(id).filter(|&id| id != 0) } else { self.words.get(&id).copied() }
     }
@@ -79,18 +85,27 @@ impl Writer {
     }
 
     /// A stored field as the view gives it.
-    #[inline]
-    pub fn field<'a>(&self, arena: &'a Bump, stored: Field<'_>) -> Field<'a> {
-        let value = match stored.value {
-            Value::Bytes(bytes) => Value::from(&*arena.alloc_str(&escape(&bytes))),
-            Value::Text(text) => Value::from(&*arena.alloc_str(&text)),
-            Value::Unsigned(number) => Value::Unsigned(number),
-            Value::Signed(number) => Value::Signed(number),
-            Value::Float(number) => Value::Float(number),
-            Value::Address(address) => Value::Address(address),
-            Value::Bool(truth) => Value::Bool(truth),
-        };
-        Field { key: Key(self.word(stored.key.0).unwrap_or(OperationRef::UNKNOWN.name)), value }
+    #[inline(always)]
+    pub fn field<'a>(&self, arena: &'a Bump, stored: Field<'a>) -> Field<'a> {
+        let key = Key(self.word(stored.key.0).unwrap_or(OperationRef::UNKNOWN.name));
+        match stored.value {
+            Value::Bytes(bytes) => Field::new(key, text(arena, bytes.as_slice())),
+            value => Field { key, value },
+        }
+    }
+
+    /// The same for the fields of a definition.
+    pub fn kept_fields<'a>(&self, arena: &'a Bump, stored: &FieldBuf) -> &'a [Field<'a>] {
+        let fields: Vec<_> =
+            Fields(arena.alloc_slice_copy(&stored.0)).map(|field| self.field(arena, field)).collect();
+        arena.alloc_slice_copy(&fields)
+    }
+}
+
+fn text<'a>(arena: &'a Bump, bytes: &'a [u8]) -> &'a str {
+    match escape(bytes) {
+        Cow::Borrowed(text) => text,
+        Cow::Owned(text) => arena.alloc_str(&text),
     }
 }
 
