@@ -74,8 +74,8 @@ fn place(path: &Path, content: &Content) -> io::Result<()> {
         Content::Link(target) => return symlink(target, path),
         Content::File(bytes) => bytes,
     };
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
+    let file = tempfile::NamedTempFile::new_in(folder)?;
+    file.as_file().write_all(bytes)?;
     // A rank on another machine may have mapped the copy that won the race. Over NFS, replacing it would kill
     // that rank, so only a damaged file is replaced.
     if present.is_some() {

@@ -29,8 +29,12 @@ pub(super) fn read(
     let root = DeTable::parse(text).map_err(|error| {
         let span = error.span().unwrap_or_default();
         let line = text.lines().nth(reader.line(&span) - 1).unwrap_or_default();
-        let shown: String =
-            line.trim().chars().take(100).map(|c| if c.is_control() { ' ' } else { c }).collect();
+        // A no-break space looks like any other.
+        let visible = |c: char| match c != ' ' && (c.is_control() || c.is_whitespace()) {
+            true => c.escape_default().to_string(),
+            false => c.to_string(),
+        };
+        let shown: String = line.trim_ascii().chars().take(100).map(visible).collect();
         reader.origin(span).error(format!("{} in `{shown}`", error.message()))
     })?;
     reader.table(&[], root.into_inner())

@@ -40,7 +40,9 @@ impl Component for Veteran {
         }
         filter::subscribe("veteran", |_| _ = SUBSCRIBER_CALLS.fetch_add(1, Relaxed))?;
         ensure!(hooks::add_shutdown("veteran", "farewell", || note(Severity::Info, "the veteran retires")));
-        Ok(Self { mark: Operation::new(if has_fault("domain") { "stray" } else { "veteran" }, "mark", Kind::MARK) })
+        Ok(Self {
+            mark: Operation::new(if has_fault("domain") { "stray" } else { "veteran" }, "mark", Kind::MARK),
+        })
     }
 
     fn start(&self) -> Result<()> {
