@@ -141,13 +141,15 @@ fn build(root: &Path, profile_dir: &Path, entries: &[Entry]) -> Result<PathBuf> 
     // The outer cargo holds the lock of its own folder. This one outlives OUT_DIR, which changes often.
     let target_dir = profile_dir.with_file_name("nested");
     let profile = profile_dir.file_name().filter(|name| *name != "debug").unwrap_or("dev".as_ref());
+    let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo
         .args(["build", "--lib", "--locked", "--message-format=json-render-diagnostics", "--profile"])
         .arg(profile);
     cargo.env("CARGO_TARGET_DIR", &target_dir).env("CARGO_BUILD_BUILD_DIR", &target_dir).current_dir(root);
-    if env::var("TARGET")? != env::var("HOST")? {
-        cargo.args(["--target", &env::var("TARGET")?]);
+    // Where the outer build names its target, its flags are not meant for build scripts.
+    if profile_dir.parent().is_some_and(|parent| parent.ends_with(&target)) {
+        cargo.args(["--target", &target]);
     }
     // These describe the outer package, and would mislead the build scripts of the inner ones.
     let outer = [
