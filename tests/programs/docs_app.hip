@@ -1,8 +1,7 @@
 // Stands for "./app" in the documentation: sixty steps, each a range around a copy and a kernel.
-#include "hip_test.h"
+#include <roctx.h>
 
-extern "C" int roctxRangePushA(const char*);
-extern "C" int roctxRangePop();
+#include "hip_test.h"
 
 __global__ void gemm(int* x) { x[threadIdx.x]++; }
 

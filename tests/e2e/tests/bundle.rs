@@ -3,13 +3,13 @@
 use e2e::{Hip, Program, Scratch};
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 fn bundle(command: e2e::Cmd) -> PathBuf {
     command.args(["config", "path"]).succeeds().stdout.trim().into()
 }
 
-fn files(folder: &PathBuf) -> Vec<(PathBuf, Vec<u8>)> {
+fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
     let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap);
     let paths = entries.map(walkdir::DirEntry::into_path).filter(|path| path.is_file());
     paths.map(|path| (path.strip_prefix(folder).unwrap().to_owned(), fs::read(&path).unwrap())).collect()

@@ -6,7 +6,7 @@
 use e2e::{Hip, Program, Scratch, checkout, python, rocprof_rs};
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(checkout().join("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -16,7 +16,7 @@ fn pages() -> Vec<PathBuf> {
 }
 
 /// The text of each fenced block whose info string is `info`.
-fn blocks(page: &PathBuf, info: &str) -> Vec<String> {
+fn blocks(page: &Path, info: &str) -> Vec<String> {
     let text = fs::read_to_string(page).unwrap();
     let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     fenced.filter(|(found, _)| *found == info).map(|(_, body)| body.to_owned()).collect()
@@ -32,7 +32,7 @@ fn the_commands_run() {
         }
         let scratch = Scratch::new();
         let bundle = PathBuf::from(scratch.rocprof(["config", "path"]).succeeds().stdout.trim());
-        let app = Program::new("docs_app.hip").link(e2e::cdylib("rocprof-rs-roctx-dropin")).build();
+        let app = Program::new("docs_app.hip").roctx().build();
         symlink(app, scratch.path("app")).unwrap();
         fs::copy(e2e::source("docs_train.py"), scratch.path("train.py")).unwrap();
         let folders = [rocprof_rs(), python()].map(|command| command.parent().unwrap().to_owned());
