@@ -17,6 +17,8 @@ use std::io::Write;
 /// A file is written to once this much is waiting, which still fits the processor's cache.
 const ONE_BUFFER: usize = 256 << 10;
 const ALL_BUFFERS: usize = 32 << 20;
+/// About a million names. PyTorch gives every call of an operator a name of its own.
+const ROOM_FOR_NAMES: usize = 128 << 20;
 /// More sets than these are announced in one line.
 const SETS_ANNOUNCED: usize = 3;
 
@@ -48,6 +50,7 @@ pub struct Outputs<'a> {
     set_of_process: Vec<usize>,
     /// The capacity of all buffers.
     buffered: usize,
+    room_for_names: usize,
 }
 
 /// rocprofv3's default for `-o` is `%hostname%/%pid%`.
@@ -73,13 +76,22 @@ impl Trace {
         Ok(())
     }
 
-    /// Returns the name's number.
+    /// Adds the event to the statistics of `name`, and returns that name's number. A new name takes from `room`;
+    /// once that is spent, `fallback` stands in for it.
     #[inline]
-    fn count(&mut self, name: &str, event: &Event) -> u64 {
+    fn count(&mut self, event: &Event, name: &str, fallback: Option<&str>, room: &mut usize) -> u64 {
         let next = self.names.len() as u64 + 1;
         let (number, statistics) = match self.names.get_mut(name) {
             Some(known) => known,
-            None => self.names.entry(name.into()).or_insert((next, Statistics::default())),
+            None if *room == 0
+                && let Some(fallback) = fallback =>
+            {
+                return self.count(event, fallback, None, room);
+            }
+            None => {
+                *room = room.saturating_sub(name.len() + size_of::<(Box<str>, u64, Statistics)>());
+                self.names.entry(name.into()).or_insert((next, Statistics::default()))
+            }
         };
         statistics.add(event.duration() as f64);
         *number
@@ -114,6 +126,7 @@ impl<'a> Outputs<'a> {
             sets,
             set_of_process,
             buffered: 0,
+            room_for_names: ROOM_FOR_NAMES,
         }
     }
 
@@ -137,7 +150,11 @@ impl<'a> Outputs<'a> {
                 }
                 trace.rows += 1;
                 let is_counted = self.has_statistics || sheet.layout == Layout::Kernels;
-                let name_number = if is_counted { trace.count(name, event) } else { 0 };
+                let is_marker = matches!(event.kind, Kind::RANGE | Kind::MARK);
+                let group =
+                    batch.groups.get(event.group as usize).filter(|_| is_marker).map(|group| group.as_str());
+                let name_number =
+                    if is_counted { trace.count(event, name, group, &mut self.room_for_names) } else { 0 };
                 let entry = Entry {
                     event,
                     sites: &self.sites,
@@ -179,6 +196,11 @@ impl<'a> Outputs<'a> {
                 self.write_statistics(set, job)?;
             }
         }
+        if self.has_statistics && self.room_for_names == 0 {
+            let note = "There are too many distinct ranges for a row of statistics each, so the later ones are \
+                grouped as in the report. The trace files have every name.";
+            job.note(Severity::Info, note);
+        }
         let advice = if self.has_statistics { "traces and statistics, as CSV" } else { "traces, as CSV" };
         match &self.sets[..] {
             [] => {
@@ -205,5 +227,42 @@ impl<'a> Outputs<'a> {
         }
         let rows = domains.iter().map(|(name, statistics)| (name.as_str(), statistics)).collect();
         append(job, &set.prefix, "domain_stats", &statistics::file(rows))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rocprof_rs_plugin_api::Stack;
+
+    #[test]
+    fn without_room_new_names_join_their_group_and_old_ones_keep_their_row() {
+        let event = Event {
+            begin: 10,
+            end: 15,
+            id: 1,
+            value: 0.0,
+            name: "".into(),
+            fields: Default::default(),
+            launch: None,
+            name_id: 0,
+            group: 0,
+            path: 0,
+            track: 0,
+            operation: 0,
+            parts: 0,
+            stack: Stack::ROOT,
+            kind: Kind::RANGE,
+            shape: Shape::SPAN,
+            is_unfinished: false,
+            is_detached: false,
+        };
+        let (mut trace, mut room) = (Trace::default(), 1);
+        for name in ["step 1", "step 2", "step 3", "step 1", "step 4"] {
+            trace.count(&event, name, Some("step *"), &mut room);
+        }
+        let sums: BTreeMap<_, _> =
+            trace.names.iter().map(|(name, (_, values))| (&**name, values.sum())).collect();
+        assert_eq!(sums, [("step 1", 10.0), ("step *", 15.0)].into());
     }
 }

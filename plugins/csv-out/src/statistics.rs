@@ -33,7 +33,13 @@ pub fn file(mut rows: Vec<(&str, &Statistics)>) -> Vec<u8> {
 }
 
 fn float(value: f64) -> String {
-    if value > 0.01 { format!("{value:.6}") } else { scientific(value, 8) }
+    match value {
+        // Formatting a float is slow, and a name that occurs once needs none.
+        0.0 => "0.00000000e+00".into(),
+        _ if value.fract() == 0.0 => format!("{}.000000", value as u64),
+        _ if value > 0.01 => format!("{value:.6}"),
+        _ => scientific(value, 8),
+    }
 }
 
 fn percentage(value: f64) -> String {
