@@ -40,8 +40,10 @@ impl OutputFlags {
         {
             ranks = Some(vec![rank.rank]);
         }
-        let (directory, output_name) =
+        let (directory, _) =
             place(directory.map(|path| path.text.into()), name.map(|path| path.text.into()))?;
+        let name = self.name.as_ref().map(|name| placeholders.fill_for_any_process(name)).transpose()?;
+        let (_, output_name) = place(None, name.map(|path| path.text.into()))?;
 
         let launchers = rank.map_or(1, |rank| ranks.as_ref().map_or(rank.size, |ranks| ranks.len() as u32));
         let seat = Seat::new(rank, launchers);

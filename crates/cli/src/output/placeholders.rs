@@ -30,6 +30,15 @@ pub struct Filled {
 impl Placeholders<'_> {
     /// What is no placeholder stays as it is.
     pub fn fill(&self, template: &OsStr) -> Result<Filled> {
+        self.fill_except(template, &[])
+    }
+
+    /// The same, but leaves `%pid%`, `%rank%` and `%nid%` for the view, which fills them in for each process.
+    pub fn fill_for_any_process(&self, template: &OsStr) -> Result<Filled> {
+        self.fill_except(template, &PERSONAL_KEYS)
+    }
+
+    fn fill_except(&self, template: &OsStr, left: &[&str]) -> Result<Filled> {
         let mut filled = Filled { text: OsString::new(), is_personal: false };
         for chunk in template.as_bytes().utf8_chunks() {
             let mut rest = chunk.valid();
@@ -40,7 +49,7 @@ impl Placeholders<'_> {
                     after
                 } else if let Some((key, value, after)) = self.key_at(rest) {
                     filled.is_personal |= PERSONAL_KEYS.contains(&key);
-                    filled.text.push(value);
+                    filled.text.push(if left.contains(&key) { format!("%{key}%").into() } else { value });
                     after
                 } else {
                     filled.text.push(&rest[..first.len_utf8()]);

@@ -105,6 +105,11 @@ impl<'a, 'c> Tracks<'a, 'c> {
     fn add_process(&mut self, source: usize, pid: u32, rank: Option<u32>) -> u32 {
         let writer = &self.capture.processes[source];
         let output_name = self.capture.sessions[writer.session].session.info.output_name.as_deref();
+        let own_values = [("%pid%", pid), ("%rank%", rank.unwrap_or(0)), ("%nid%", rank.unwrap_or(pid))];
+        let output_name =
+            own_values.iter().fold(output_name.unwrap_or_default().to_owned(), |name, (key, value)| {
+                name.replace(key, &value.to_string())
+            });
         let process = self.processes.len() as u32;
         let identity =
             Identity { role: TrackRole::PROCESS, parent: NONE, process, id: pid.into(), host: "", name: b"" };
@@ -116,7 +121,7 @@ impl<'a, 'c> Tracks<'a, 'c> {
             host: self.text(&writer.identity.machine.host).into(),
             name: "".into(),
             command: Default::default(),
-            output_name: self.text(output_name.unwrap_or_default()).into(),
+            output_name: self.text(&output_name).into(),
             fields: Default::default(),
         });
         track

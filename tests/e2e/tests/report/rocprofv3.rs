@@ -213,6 +213,19 @@ fn files_are_named_by_host_and_pid_or_by_placeholders() {
 }
 
 #[test]
+fn each_process_fills_in_its_own_pid() {
+    let scratch = Scratch::new();
+    let two_children = r#"for _ in 1 2; do "$0" mixed & echo $!; wait; done"#;
+    let run =
+        scratch.rocprof("run --kernel-trace -f csv -d out -o job_%p -- sh -c".split(' ')).arg(two_children);
+    let pids =
+        run.arg(e2e::Program::new("workloads.hip").roctx().build()).gpu(e2e::Hip::V6).succeeds().stdout;
+    let rows: Vec<_> =
+        pids.lines().map(|pid| records(&scratch, &format!("{pid}_kernel_trace")).len()).collect();
+    assert_eq!(rows, [12, 12]);
+}
+
+#[test]
 fn a_flag_that_we_lack_is_refused_by_name_before_the_program_starts() {
     let scratch = Scratch::new();
     for (flags, name) in [
