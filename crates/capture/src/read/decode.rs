@@ -28,6 +28,8 @@ pub struct StoredEvent<'a> {
     pub text: Option<&'a [u8]>,
     pub stack: Stack,
     pub begin: u64,
+    /// Whether the writer took that time itself, as it does for the edges of its spans.
+    pub is_dated_by_writer: bool,
     /// Never before `begin`, and equal to it unless the event is a span.
     pub end: u64,
     /// For a start or stop, the span's id; otherwise an [`OriginId`], or 0.
@@ -216,6 +218,7 @@ impl<'a> Records<'a> {
             let shifted = timeline.shifted(time);
             if shifted != time && definitions.counts_cycles(track) { time } else { shifted }
         };
+        let is_dated_by_writer = begin.is_none();
         let begin = begin.map_or_else(|| self.time(head), place);
         Some(StoredEvent {
             operation: head.operation(),
@@ -226,6 +229,7 @@ impl<'a> Records<'a> {
             text,
             stack: Stack((name_and_stack >> 32) as u32),
             begin,
+            is_dated_by_writer,
             end: end.map_or(begin, place).max(begin),
             id,
             value: f64::from_bits(value),

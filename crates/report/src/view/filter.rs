@@ -1,7 +1,7 @@
 //! Applies a selection's period, devices and regex, and the recording edges, to one event at a time.
 
 use super::Selection;
-use super::decode::{Decoded, Item, flag};
+use super::item::{Decoded, Item, flag};
 use super::recording::Recording;
 use super::tracks::ordinal_of;
 use super::writer::Writer;
@@ -87,7 +87,8 @@ impl Filter {
             // A span that only touches the period has no part in it.
             let (from, to) = (*self.period.start(), *self.period.end());
             let overlaps = item.begin < to && item.end > from;
-            if !overlaps && !(item.begin == item.end && self.period.contains(&item.begin)) {
+            let is_within = item.begin == item.end && self.period.contains(&item.begin);
+            if !(overlaps || is_within) {
                 return false;
             }
             let (process, thread) = rule.map_or((None, None), |rule| (rule.process, rule.thread));

@@ -1,9 +1,10 @@
 //! Gathers the [`Facts`].
 
 use super::Selection;
-use super::decode::{Decoded, Decoder, flag};
+use super::decode::Decoder;
 use super::facts::{Edge, Facts, MissingWork, Note, SessionFacts, UnfinishedThread};
 use super::index::{Index, is_call};
+use super::item::{Decoded, flag};
 use super::writer::Writer;
 use rocprof_rs_capture::format::EdgeScope;
 use rocprof_rs_capture::read::{Capture, SessionRecord};

@@ -2,8 +2,9 @@
 //! events begin, how its open spans end, and how much work its launches have.
 
 use super::counts::Counts;
-use super::decode::{Decoded, Decoder, Ending, Item, Loose, flag, stopping};
+use super::decode::{Decoder, Loose, stopping};
 use super::filter::Filter;
+use super::item::{Decoded, Ending, Item, flag};
 use super::progress::Meter;
 use super::writer::Writer;
 use foldhash::HashMap;

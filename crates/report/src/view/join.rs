@@ -1,8 +1,8 @@
 //! Makes events of items, which must come in order of time: gives each its ranges, and work its launch.
 
 use super::CaptureView;
-use super::decode::{Decoded, Detail, Item, flag};
 use super::index::is_part;
+use super::item::{Decoded, Detail, Item, flag};
 use super::names::{Label, Names};
 use super::nesting::Nesting;
 use super::text::escape;

@@ -10,6 +10,7 @@ mod facts;
 mod filter;
 mod gather;
 mod index;
+mod item;
 mod join;
 mod names;
 mod nesting;

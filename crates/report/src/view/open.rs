@@ -1,8 +1,9 @@
 //! Opens a capture: merges its definitions, indexes it, and makes the catalog.
 
-use super::decode::{Decoded, Decoder};
+use super::decode::Decoder;
 use super::filter::Filter;
 use super::index::{ChunkIndex, Context, Index, Work, widen};
+use super::item::Decoded;
 use super::progress::Meter;
 use super::recording::Recording;
 use super::tracks::{Tracks, rank_of};

@@ -133,6 +133,23 @@ fn starts_meet_their_stops_on_any_thread() {
 }
 
 #[test]
+fn what_a_coarse_clock_dates_alike_keeps_its_order() {
+    let output = capture(|_, thread| {
+        let ticks = rocprof_rs_capture::clock::ticks();
+        thread.range("first", |_| {});
+        thread.writer.push(thread.range, b"second", ticks);
+        thread.writer.event(thread.mark, &event(Shape::INSTANT), Some(ticks));
+        thread.pop();
+    });
+    let paths: Vec<_> = events(&open(&output)).into_iter().map(|event| (event.name, event.path)).collect();
+    assert_eq!(
+        paths,
+        [("first", "first"), ("second", "second"), ("mark", "second")]
+            .map(|(name, path)| (name.into(), path.into()))
+    );
+}
+
+#[test]
 fn a_span_that_crosses_another_domains_is_detached() {
     let output = capture(|process, thread| {
         let call = process.operation("io", "call", Kind::CALL, &[]);
