@@ -1,0 +1,7 @@
+//! Other tracers, behind ROCTx's functions.
+
+mod lttng;
+mod tracy;
+
+pub use lttng::Lttng;
+pub use tracy::Tracy;

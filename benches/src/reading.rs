@@ -1,0 +1,70 @@
+//! How fast a capture becomes a trace, a report or CSV files. Every figure is of the whole command.
+
+use crate::bench::{Bench, OUT};
+use crate::hip;
+use crate::measure::{Figures, measure};
+use crate::ranges::{COST, floor};
+use crate::table::Target::{AtLeast, AtMost};
+use crate::table::{amount, time};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+pub const EXPORTS: &str = "exports";
+
+/// Exports [`OUT`] into a fresh [`EXPORTS`].
+pub fn export(bench: &Bench, format: &str) -> Figures {
+    bench.remove(EXPORTS);
+    measure(bench.scratch.rocprof(["export", OUT, "-f", format, "-d", EXPORTS]))
+}
+
+pub fn perfetto(bench: &Bench) {
+    for (full_count, rounds) in [(10_000_000, 5), (100_000_000, 1)] {
+        let count = bench.size(full_count);
+        bench.record_ranges("repeated", count, 1);
+        let [floor, export] = bench.best_of(rounds, [&|| floor(bench), &|| export(bench, "pftrace")]);
+        let what = |aspect| format!("Perfetto export of {} ranges, {aspect}", amount(count));
+        if rounds > 1 {
+            let cost = export["cpu_ns"] / count as f64;
+            bench.row(
+                what("CPU"),
+                format!("{} a range", time(cost)),
+                cost / floor[COST],
+                " floors",
+                AtMost(4.0),
+            );
+            let size = bench.bytes_in(EXPORTS) / count as f64;
+            bench.row(what("size"), String::new(), size, " bytes a range", AtMost(32.0));
+        }
+        let detail = format!("done in {}", time(export["wall_ns"]));
+        bench.row(what("memory"), detail, export["memory_bytes"] / 1e6, " MB", AtMost(256.0));
+    }
+    [OUT, EXPORTS].into_iter().for_each(|directory| bench.remove(directory));
+}
+
+pub fn report_and_csv(bench: &Bench) {
+    let ranges = || drop(bench.record_ranges("repeated", bench.size(10_000_000), 1));
+    let launches = || hip::record_launches(bench, bench.size(500_000));
+    for (content, record) in [("ranges", &ranges as &dyn Fn()), ("HIP calls and kernels", &launches)] {
+        record();
+        let events = bench.report(OUT).events;
+        let [report, csv] =
+            bench.best_of(3, [&|| measure(bench.scratch.rocprof(["report", OUT])), &|| export(bench, "csv")]);
+        assert_eq!(trace_rows(bench), events, "the number of rows");
+        for (what, figures, least) in [("Report", report, 30.0), ("CSV export", csv, 5.0)] {
+            let detail = format!("{} of CPU for {} million", time(figures["cpu_ns"]), events / 1_000_000);
+            let rate = events as f64 / figures["cpu_ns"] * 1e3;
+            bench.row(format!("{what}, {content}"), detail, rate, " million a second", AtLeast(least));
+        }
+    }
+}
+
+fn trace_rows(bench: &Bench) -> u64 {
+    let traces =
+        bench.files(EXPORTS).into_iter().filter(|file| file.to_string_lossy().ends_with("_trace.csv"));
+    let rows_in = |path| {
+        let mut file = BufReader::with_capacity(1 << 16, File::open(path).expect("a CSV file"));
+        let lines = std::iter::repeat_with(move || file.skip_until(b'\n').expect("a line"));
+        lines.take_while(|&length| length > 0).count() as u64 - 1
+    };
+    traces.map(rows_in).sum()
+}
