@@ -7,7 +7,7 @@ use crate::format::*;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
 
 /// How often an edge tries for the lock. Only a signal handler that interrupts its holder uses them all.
@@ -204,12 +204,14 @@ impl RawWriter {
     /// Stores the concatenation of `parts`, and returns whether there was room.
     pub fn write<'a>(&mut self, parts: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
         let length: usize = parts.clone().map(<[u8]>::len).sum();
-        let words = length.div_ceil(8);
+        static WRITTEN: AtomicU64 = AtomicU64::new(0);
+        let (ticket, words) = (WRITTEN.fetch_add(1, SeqCst), 1 + length.div_ceil(8));
         let encode = |room: &mut [u64]| {
             let room = room.get_mut(..=words)?;
             room[words] = 0;
             room[0] = Head::new(tag::RAW, 0, words, length as u32).0;
-            let mut bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut room[1..]);
+            room[1] = ticket;
+            let mut bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut room[2..]);
             for part in parts.clone() {
                 bytes.split_off_mut(..part.len())?.copy_from_slice(part);
             }

@@ -157,11 +157,13 @@ fn raw_records_come_back_in_order_and_are_private() {
     use std::os::unix::fs::PermissionsExt;
     let fixture = Fixture::new(None);
     let folder = fixture.session.raw("probe");
-    let mut writer = RawWriter::new(fixture.recorder, Box::leak(Box::new(RawFolder::new(&folder))));
+    let raw_folder = &*Box::leak(Box::new(RawFolder::new(&folder)));
+    let mut writers = [(); 3].map(|()| RawWriter::new(fixture.recorder, raw_folder));
     for number in 0..200u8 {
+        let writer = &mut writers[usize::from(number) % 7 % 3];
         assert!(writer.write([&[number][..], &vec![number; 37 * usize::from(number)]].into_iter()));
     }
-    assert!(!writer.write([&[0; 200 << 10][..]].into_iter()));
+    assert!(!writers[0].write([&[0; 200 << 10][..]].into_iter()));
     let mut count = 0u8;
     let problems = raw_records(&folder, false, |pid, bytes| {
         assert_eq!((pid, bytes), (42, &*vec![count; 1 + 37 * usize::from(count)]));
