@@ -211,12 +211,7 @@ impl ThreadWriter {
 
     #[cold]
     #[inline(never)]
-    fn append_slowly(
-        &mut self,
-        ticks: u64,
-        events: u64,
-        encode: &dyn Fn(&mut RecentTexts, &[u64], &mut [u64], u32) -> Option<usize>,
-    ) -> bool {
+    fn append_slowly(&mut self, ticks: u64, events: u64, encode: &AnyEncode) -> bool {
         // A calibration point that is taken now lies after the event, whose time is then negative.
         let attempt = |writer: &mut Self| {
             (writer.is_introduced || writer.introduce())
@@ -276,6 +271,9 @@ impl ThreadWriter {
 }
 
 type RecentTexts = [u16; RECENT_TEXTS];
+
+/// An [`Encode`] whose type is erased, so that the slow path exists once.
+type AnyEncode<'a> = dyn Fn(&mut RecentTexts, &[u64], &mut [u64], u32) -> Option<usize> + 'a;
 
 /// Given the chunk's recent texts, its committed words, its room and the time: stores a record and returns
 /// its length, unless it does not fit.
