@@ -47,10 +47,14 @@ impl Analysis<'_> {
         if let Exports::To(destination) = exports {
             staging::sweep(destination);
         }
+        let wants_summary = self.config.report.summary && !console::is_quiet();
         let (report, replies) = std::thread::scope(|scope| {
             let start = |plugin| scope.spawn(move || self.export(plugin, handle, exports));
             let exporters: Vec<_> = self.exporters(exports).map(|plugin| (plugin, start(plugin))).collect();
-            let report = Report::build(&view, view.facts());
+            let report = match exports {
+                Exports::To(_) if !wants_summary => Ok(Report::without_figures(&view, view.facts())),
+                _ => Report::build(&view, view.facts()),
+            };
             let replies = exporters.into_iter().map(|(plugin, thread)| {
                 thread
                     .join()
@@ -72,7 +76,7 @@ impl Analysis<'_> {
         }
         failures.iter().for_each(|failure| report.add_note(Severity::Error, format!("{failure:#}")));
         self.host.take_messages().into_iter().for_each(|(severity, text)| report.add_note(severity, text));
-        Ok(Outcome { report, has_failed: !failures.is_empty(), wants_summary: self.config.report.summary })
+        Ok(Outcome { report, has_failed: !failures.is_empty(), wants_summary })
     }
 
     fn exporters(&self, exports: Exports) -> impl Iterator<Item = &str> {
@@ -119,7 +123,7 @@ fn note_renamed(reply: &mut ExportReply, Renamed { wanted, given }: &Renamed) {
 impl Outcome {
     /// Prints the summary on stderr; with `--quiet`, only what went wrong.
     pub fn summarise(&self) {
-        if console::is_quiet() || !self.wants_summary {
+        if !self.wants_summary {
             self.report.notes.iter().for_each(|note| console::say(note.severity, &note.text));
         } else {
             console::write(&self.report.summary(&Screen::stderr()));

@@ -34,18 +34,27 @@ pub struct Report {
 impl Report {
     /// Scans `source` once.
     pub fn build(source: &dyn Source, facts: &Facts) -> Result<Self> {
+        Ok(Self::with(Analysis::of(source, facts)?, source, facts))
+    }
+
+    /// A report that has only notes and files to show, and so needs no scan.
+    pub fn without_figures(source: &dyn Source, facts: &Facts) -> Self {
+        Self::with(Analysis::of_nothing(source, facts), source, facts)
+    }
+
+    fn with(analysis: Analysis, source: &dyn Source, facts: &Facts) -> Self {
         let mut notes = circumstances::notes(source.catalog(), facts);
         notes.sort_by_key(|note| note.severity);
-        Ok(Self {
+        Self {
             schema_version: SCHEMA_VERSION,
             run: Run::new(source.catalog(), facts),
             edges: circumstances::edges(source.catalog(), facts),
             notes,
-            analysis: Analysis::of(source, facts)?,
+            analysis,
             exporter_tables: Vec::new(),
             files: Vec::new(),
             directory: None,
-        })
+        }
     }
 
     /// Adds a message, unless it is there already.

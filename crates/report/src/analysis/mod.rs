@@ -66,6 +66,10 @@ impl Analysis {
         Ok(sweep.finish())
     }
 
+    pub(crate) fn of_nothing(source: &dyn Source, facts: &Facts) -> Self {
+        sweep::Sweep::new(source.catalog(), facts).finish()
+    }
+
     /// The first table of `subject`.
     pub fn table(&self, subject: Subject) -> Option<&SpanTable> {
         self.tables.iter().find(|table| table.subject == subject)
