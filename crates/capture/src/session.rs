@@ -46,7 +46,7 @@ pub struct SessionInfo {
     pub size: Option<u32>,
     /// The ranks that were asked to record, if not all.
     pub recorded_ranks: Option<Vec<u32>>,
-    /// The value of `-o`, with its placeholders filled in.
+    /// The value of `-o`, with its placeholders filled in, except for `%pid%`, `%rank%` and `%nid%`.
     pub output_name: Option<String>,
     /// The names of the selected plugins. A capture never holds a plugin's path.
     pub plugins: Vec<String>,

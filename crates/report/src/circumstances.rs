@@ -13,6 +13,7 @@ pub struct Run {
     /// That of the lowest rank, with secrets masked.
     pub command: Vec<String>,
     pub processes: usize,
+    pub events: u64,
     pub missing_ranks: Vec<u32>,
     pub dropped_events: u64,
     pub missing_device_records: u64,
@@ -82,6 +83,7 @@ impl Run {
         Self {
             command: of_session.cloned().or_else(of_process).unwrap_or_default(),
             processes: catalog.processes.len(),
+            events: facts.events,
             missing_ranks: facts.missing_ranks.clone(),
             dropped_events: facts.dropped,
             missing_device_records: crate::analysis::sum(facts.missing_work.iter().map(|work| work.records)),

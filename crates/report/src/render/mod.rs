@@ -90,8 +90,8 @@ fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
     if room.has_spaces {
         page.table(answers::idle_causes(&analysis.idle, room.minor.min(3)));
     }
-    page.table(tables::functions(&analysis.profile, room.main, false));
-    page.table(tables::functions(&analysis.profile, room.minor, true));
+    page.table(tables::functions_by_self(&analysis.profile, room.main));
+    page.table(tables::functions_by_total(&analysis.profile, room.minor, Detail::Summary));
     analysis.trackers.iter().for_each(|tracker| page.table(tables::tracker(tracker, room.minor)));
     if analysis.tables.is_empty() {
         page.table(tables::marks(&analysis.marks, room.minor));
@@ -122,9 +122,8 @@ pub(crate) fn full(report: &Report, screen: &Screen, rows: usize) -> String {
         page.table(answers::ranks(ranks, usize::MAX));
         answers::uneven_rows(&mut page, &analysis.tables, fewer);
     }
-    [false, true]
-        .into_iter()
-        .for_each(|by_total| page.table(tables::functions(&analysis.profile, rows, by_total)));
+    page.table(tables::functions_by_self(&analysis.profile, rows));
+    page.table(tables::functions_by_total(&analysis.profile, rows, Detail::Full));
     for tracker in &analysis.trackers {
         page.table(tables::tracker(tracker, rows));
         if !tracker.description.is_empty() {
@@ -149,6 +148,7 @@ fn exporters_tables(page: &mut Page, report: &Report, rows: usize) {
 fn closing(page: &mut Page, report: &Report, rows: usize) {
     page.space();
     prose::unfinished(page, &report.run.unfinished_threads, rows);
+    prose::why_empty(page, report);
     prose::notes(page, &report.notes);
     page.space();
     prose::files(page, report);

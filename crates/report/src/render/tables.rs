@@ -3,7 +3,7 @@
 use super::page::{Column, Grid};
 use super::units::{bandwidth, bytes, nanoseconds, percent, quantity, time};
 use super::{Detail, title};
-use crate::analysis::{MarkRow, Profile, SpanRow, SpanTable, TrackerTable, Values, share};
+use crate::analysis::{Function, MarkRow, Profile, SpanRow, SpanTable, TrackerTable, Values, share};
 use rocprof_rs_plugin_api::Table;
 use rocprof_rs_plugin_api::jobs::Align;
 
@@ -48,13 +48,25 @@ pub fn spans(table: &SpanTable, rows: usize, detail: Detail) -> Grid {
     grid
 }
 
-pub fn functions(profile: &Profile, rows: usize, by_total: bool) -> Grid {
-    let heading = if by_total { "Functions by total time" } else { "Functions by self time" };
-    let mut functions: Vec<_> =
-        profile.functions.iter().filter(|function| by_total || function.self_ns > 0).collect();
-    if by_total {
-        functions.sort_by_key(|function| std::cmp::Reverse(function.total_ns));
-    }
+pub fn functions_by_self(profile: &Profile, rows: usize) -> Grid {
+    let busy = profile.functions.iter().filter(|function| function.self_ns > 0);
+    functions("Functions by self time", profile, busy.collect(), rows)
+}
+
+pub fn functions_by_total(profile: &Profile, rows: usize, detail: Detail) -> Grid {
+    // An interpreter's start-up frames alone would fill a summary's few rows.
+    let only_starts_up =
+        |function: &Function| function.self_ns == 0 && share(function.total_ns, profile.total_ns) > 0.95;
+    let mut chosen: Vec<_> = profile
+        .functions
+        .iter()
+        .filter(|function| detail == Detail::Full || !only_starts_up(function))
+        .collect();
+    chosen.sort_by_key(|function| std::cmp::Reverse(function.total_ns));
+    functions("Functions by total time", profile, chosen, rows)
+}
+
+fn functions(heading: &str, profile: &Profile, functions: Vec<&Function>, rows: usize) -> Grid {
     let mut grid = Grid::new([
         Column::text(title(heading, rows, functions.len())),
         Column::time("Self"),

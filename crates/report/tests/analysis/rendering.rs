@@ -113,6 +113,25 @@ fn a_command_in_a_note_is_not_wrapped() {
 }
 
 #[test]
+fn an_empty_capture_is_explained() {
+    assert!(
+        Script::alone().0.report().summary(&Screen::PLAIN).contains("warning: Nothing was recorded: no call")
+    );
+    assert!(!crowded("work").summary(&Screen::PLAIN).contains("Nothing was recorded"));
+}
+
+#[test]
+fn start_up_frames_are_only_in_the_full_report() {
+    let (mut script, rank) = Script::alone();
+    script.sample(rank, 0, &["_start", "solve", "multiply"]);
+    script.sample(rank, 1, &["_start", "print"]);
+    let report = script.report();
+    let summary = report.summary(&Screen::PLAIN);
+    assert!(summary.contains("solve") && !summary.contains("_start"), "{summary}");
+    assert!(report.full(&Screen::PLAIN, 20).contains("_start"));
+}
+
+#[test]
 fn what_the_capture_lacks_is_said() {
     let (mut script, _) = Script::alone();
     (script.facts.dropped, script.facts.missing_ranks) = (1234, vec![1, 4, 5, 6]);

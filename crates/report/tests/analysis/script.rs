@@ -188,6 +188,7 @@ impl Script {
 
     pub fn report(mut self) -> Report {
         self.events.sort_by_key(|event| event.begin);
+        self.facts.events = self.events.len() as u64;
         let mut words = vec!["".into(); Name::FIRST_FREE as usize];
         Name::well_known().for_each(|(name, text)| words[name.0 as usize] = text.into());
         words[FOREIGN.0 as usize] = "disk".into();

@@ -191,7 +191,10 @@ fn regions_and_periods_choose_what_is_recorded() {
     let summary = run(&scratch, "--kernel-trace --collection-period 3600:1:1 -f csv -d out -o job", "mixed")
         .succeeds()
         .stderr;
-    assert!(files(&scratch).is_empty() && summary.contains("No CSV files"), "{summary}");
+    assert!(
+        files(&scratch).is_empty() && summary.contains("No CSV files") && summary.contains("never on"),
+        "{summary}"
+    );
 }
 
 #[test]
