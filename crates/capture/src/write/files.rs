@@ -1,7 +1,7 @@
 //! The files of a folder in the capture, reached without allocating.
 
 use crate::control::Page;
-use crate::format::{CHUNKS_SUFFIX, ChunkHeader, DEFINITIONS_STREAM};
+use crate::format::{CHUNKS_SUFFIX, ChunkHeader, DEFINITIONS_STREAM, PAYLOAD_WORDS};
 use rustix::fd::OwnedFd;
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::{Errno, IoSlice, Result, pwritev, retry_on_intr};
@@ -116,6 +116,11 @@ impl ChunkFile {
             return store_evicting(folder, control, limit, parts);
         }
         self.length = append(&folder.open_file(&self.name, OFlags::CREATE)?, self.length, parts)?;
+        if control.budget.keep_first.load(Relaxed) != 0 && header.stream != DEFINITIONS_STREAM {
+            // It was charged as a full chunk when it was opened.
+            let unused = (PAYLOAD_WORDS * 8 - payload.len()) as u64;
+            let _ = control.budget.used.fetch_update(Relaxed, Relaxed, |used| used.checked_sub(unused));
+        }
         Ok(())
     }
 }

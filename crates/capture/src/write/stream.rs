@@ -12,6 +12,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 /// After a refusal the disk is left alone for this many ticks, some milliseconds, so that dropping is cheap.
 const RETRY_TICKS: u64 = 1 << 24;
 
+/// Beyond any refund: once the size limit has dropped an event, no later chunk is one of the first.
+const SPENT: u64 = u64::MAX;
+
 /// Where a process's streams go.
 #[derive(Clone, Copy)]
 pub struct Destination {
@@ -103,8 +106,10 @@ impl Stream {
         let Destination { folder, control, .. } = self.destination;
         let limit = control.budget.keep_first.load(Relaxed);
         if limit != 0 && self.number != DEFINITIONS_STREAM {
-            let charge = |used| (used < limit).then_some(used + CHUNK_BYTES as u64);
-            control.budget.used.fetch_update(Relaxed, Relaxed, charge).map_err(|_| None)?;
+            let charge = |used| Some(if used < limit { used + CHUNK_BYTES as u64 } else { SPENT });
+            if control.budget.used.fetch_update(Relaxed, Relaxed, charge).is_ok_and(|used| used >= limit) {
+                return Err(None);
+            }
         }
         if let Some(slot) = self.ring.free_slot() {
             return Ok(slot);

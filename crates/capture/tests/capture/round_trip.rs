@@ -142,6 +142,19 @@ fn keeping_the_first_counts_the_rest() {
 }
 
 #[test]
+fn short_lived_writers_are_charged_only_for_what_they_store() {
+    let fixture = Fixture::new(Some(SizeLimit { bytes: 1 << 20, keep: Keep::First }));
+    let mut writer = fixture.writer();
+    for number in 0..100 {
+        write_ranges(&mut writer, number..number + 1);
+        writer.switch_to(fixture.recorder, true);
+    }
+    let (mut numbers, capture) = read_ranges(fixture.output.path());
+    numbers.sort_unstable();
+    assert_eq!((numbers, capture.sessions[0].dropped), (Vec::from_iter(0..100), 0));
+}
+
+#[test]
 fn keeping_the_latest_ends_with_the_last_event() {
     let fixture = Fixture::new(Some(SizeLimit { bytes: 2 << 20, keep: Keep::Latest }));
     write_ranges(&mut fixture.writer(), 0..MANY);
