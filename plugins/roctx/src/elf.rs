@@ -4,10 +4,16 @@
 //! very functions that would do it for us.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
+
+/// From a `fork` until the child opens a library. The lock of the loader's list stays taken in a child if another
+/// thread had it, as one does while it unwinds or takes a backtrace.
+pub static LOCK_MAY_BE_LOST: AtomicBool = AtomicBool::new(false);
 
 /// The public part of the loader's `link_map`.
 #[repr(C)]
@@ -23,6 +29,9 @@ struct LinkMap {
 struct Rendezvous {
     version: c_int,
     first: *const LinkMap,
+    breakpoint: usize,
+    /// 0 unless a library is being added or removed.
+    state: c_int,
 }
 
 unsafe extern "C" {
@@ -142,6 +151,10 @@ pub fn first_after_us(is_wanted: fn(&Library) -> bool) -> Option<Library> {
             *found = after_us().find(*is_wanted);
         }
         1
+    }
+    if LOCK_MAY_BE_LOST.load(Relaxed) {
+        // SAFETY: the fork left the list whole, and the child has not started to open and close libraries.
+        return unsafe { (_r_debug.state == 0).then(|| after_us().find(is_wanted))? };
     }
     let mut search: Search = (is_wanted, None);
     // SAFETY: the callback gets the type that it expects.

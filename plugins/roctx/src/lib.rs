@@ -10,6 +10,7 @@ mod other_tools;
 mod unprofiled;
 
 use rocprof_rs_plugin_api::{Component, Kind, Operation, Result, Severity, export_plugin, note};
+use std::sync::atomic::Ordering::Relaxed;
 
 const DOMAIN: &str = "roctx";
 
@@ -29,6 +30,11 @@ impl Component for Roctx {
             push: Operation::new(DOMAIN, "roctxRangePush", Kind::RANGE),
             start: Operation::new(DOMAIN, "roctxRangeStart", Kind::RANGE),
         })
+    }
+
+    fn forked(&self) -> Result<()> {
+        elf::LOCK_MAY_BE_LOST.store(true, Relaxed);
+        Ok(())
     }
 
     fn shutdown(&self) -> Result<()> {

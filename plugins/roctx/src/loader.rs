@@ -102,6 +102,7 @@ unsafe extern "C" fn route_dlvsym(handle: *mut c_void, name: *const c_char) -> *
 
 extern "C" fn route_dlopen(_path: *const c_char, flags: c_int) -> *mut c_void {
     if flags & libc::RTLD_NOLOAD == 0 {
+        elf::LOCK_MAY_BE_LOST.store(false, Relaxed);
         other_tools::DUTIES.fetch_or(other_tools::LOOK_AGAIN, Relaxed);
         HAS_SEEN_DEEP_BINDING.fetch_or(flags & libc::RTLD_DEEPBIND != 0, Relaxed);
     }

@@ -191,6 +191,15 @@ fn pausing_applies_to_the_process_or_to_one_thread() {
 }
 
 #[test]
+fn threads_that_open_and_shut_one_window_lose_none_of_its_ranges() {
+    let scratch = Scratch::new();
+    let run = scratch.rocprof(["run", "-d", "out", "-f", "none", "--range-window", "busy", "--"]);
+    run.arg(calls()).args(["threads", "100000"]).succeeds();
+    let report = scratch.rocprof(["report", "out"]).succeeds().stdout;
+    assert!(report.contains(" 300000 events"), "{report}");
+}
+
+#[test]
 fn ten_million_names_do_not_grow_the_program() {
     let scratch = Scratch::new();
     let output = scratch

@@ -12,6 +12,7 @@ mod log;
 mod plugin;
 mod program;
 mod published;
+mod signals;
 mod switch;
 mod sync;
 mod tables;
@@ -65,6 +66,7 @@ impl Host {
 
     fn install(plan: &Plan, recorder: &'static Recorder, session: Option<Session>) -> Result<&'static Self> {
         log::install();
+        fork::own_this_process();
         let host = Self {
             plugins: (0..).zip(&plan.plugins).map(|(id, plugin)| Plugin::new(PluginId(id), plugin)).collect(),
             components: OnceLock::new(),

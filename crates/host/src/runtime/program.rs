@@ -120,6 +120,7 @@ unsafe extern "C" {
 /// Nothing is closed: other threads, and later handlers, can emit until the process is gone.
 extern "C" fn at_exit(_: *mut c_void) {
     shielded(|| {
+        fork::catch_up();
         follower::leave();
         Host::get().components().shut_down();
     });

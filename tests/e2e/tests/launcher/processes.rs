@@ -40,6 +40,37 @@ fn forks_beside_busy_threads_200_times_in_a_row() {
     }
 }
 
+/// The ranges of the parent, its children and their fork handlers, and the processes that have any.
+fn odd_forks(program: Program, way: &str) -> [u64; 4] {
+    let scratch = Scratch::new();
+    run(&scratch, &["-f", "none"]).arg(program.build()).arg(way).succeeds();
+    let report = report(&scratch, "out");
+    let [parent, child, handler] = ["parent", "child", "handler"].map(|name| ranges_in(&report, name));
+    [parent, child, handler, report["run"]["processes"].as_u64().unwrap()]
+}
+
+#[test]
+fn odd_forks_with_a_librarys_own_handlers() {
+    let handlers = source("fork_handlers").shared("libhandlers.so").build();
+    let program = source("odd_forks").flags(["-Wl,--no-as-needed"]).link(handlers);
+    assert_eq!(odd_forks(program, "handlers"), [1010, 5, 1, 2]);
+}
+
+#[test]
+fn odd_forks_by_the_system_call_which_runs_no_handlers() {
+    assert_eq!(odd_forks(source("odd_forks"), "system call"), [1010, 5, 0, 2]);
+}
+
+#[test]
+fn odd_forks_whose_child_is_signalled_at_once() {
+    assert_eq!(odd_forks(source("odd_forks"), "signalled"), [1010, 250, 0, 51]);
+}
+
+#[test]
+fn odd_forks_while_a_thread_lists_the_libraries() {
+    assert_eq!(odd_forks(source("odd_forks"), "listing"), [10, 5, 0, 2]);
+}
+
 #[test]
 fn vfork_and_posix_spawn() {
     assert_eq!(counts_of("spawns", ["parent", "child"]), [100, 400]);

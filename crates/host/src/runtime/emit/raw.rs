@@ -2,7 +2,7 @@
 
 use super::pool::Pool;
 use super::threads::recorder;
-use crate::runtime::Host;
+use crate::runtime::{Host, fork};
 use rocprof_rs_capture::session::Session;
 use rocprof_rs_capture::write::{RawFolder, RawWriter};
 use rocprof_rs_plugin_api::abi::{PluginId, RSlice};
@@ -25,6 +25,7 @@ impl Host {
 }
 
 pub extern "C" fn write(plugin: PluginId, parts: RSlice<RSlice<u8>>) -> bool {
+    fork::catch_up();
     let Some(sink) = SINKS.get().and_then(|sinks| sinks.get(plugin.0 as usize)) else { return false };
     let Some(entry) = sink.writers.take(Mutex::default) else { return false };
     let is_stored = entry.value.try_lock().is_ok_and(|mut writer| {

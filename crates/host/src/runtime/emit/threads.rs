@@ -4,6 +4,7 @@
 //! share a few rings. A signal handler that interrupts an event finds the seat busy, and uses a spare behind it.
 
 use super::pool::{Entry, Pool};
+use crate::runtime::fork;
 use crate::runtime::switch::ranges::OpenWindows;
 use rocprof_rs_capture::write::{Recorder, ThreadWriter};
 use std::arch::{asm, global_asm};
@@ -105,7 +106,7 @@ pub fn recorder() -> &'static Recorder {
 #[inline(always)]
 pub fn with_thread<R>(action: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     let seat = match own_seat() {
-        Some(seat) if !seat.value.is_busy.load(Relaxed) => seat,
+        Some(seat) if !seat.value.is_busy.load(Relaxed) && !fork::is_unnoticed() => seat,
         _ => find_seat()?,
     };
     // SAFETY: it is this thread's, and not busy.
@@ -115,6 +116,7 @@ pub fn with_thread<R>(action: impl FnOnce(&mut Thread) -> R) -> Option<R> {
 #[cold]
 #[inline(never)]
 fn find_seat() -> Option<SeatRef> {
+    fork::catch_up();
     if let Some(spare) = chain(own_seat()).find(|seat| !seat.value.is_busy.load(Relaxed)) {
         return Some(spare);
     }
@@ -143,6 +145,7 @@ fn ask_for_destructor() {
 }
 
 extern "C" fn thread_ends(_: *mut c_void) {
+    fork::catch_up();
     let Some(first) = own_seat() else { return };
     // Other destructors may still close spans. There are four rounds: wait out two, and leave one to spare.
     if first.value.destructor_rounds.fetch_add(1, Relaxed) < 2 {
@@ -182,6 +185,10 @@ pub fn redirect(recorder: &'static Recorder) {
 /// In the child of a fork: lets go of the parent's rings, and of the threads that are gone.
 pub fn restart_in_child(recorder: &'static Recorder) {
     RECORDER.store(ptr::from_ref(recorder).cast_mut(), Release);
+    // After a fork from a signal handler, the interrupted event leaves its seat free, but in the parent's ring.
+    if chain(own_seat()).any(|seat| seat.value.is_busy.load(Relaxed)) {
+        set_own_seat(None);
+    }
     let is_own = |seat: SeatRef| chain(own_seat()).any(|own| ptr::eq(own, seat));
     // A busy seat is in the middle of something. It keeps its ring mapped, and is never used again.
     for seat in SEATS.entries().filter(|seat| !seat.value.is_busy.load(Relaxed)) {

@@ -5,6 +5,7 @@
 
 use super::schedule::{STAGE_INTERVAL, Schedule};
 use super::{MEMBERSHIP, Role, gate};
+use crate::runtime::signals::Blocked;
 use crate::runtime::sync::wait_until;
 use crate::runtime::{Host, fork, lock};
 use rocprof_rs_capture::control::{Bell, Follower, Page};
@@ -27,21 +28,12 @@ static OWN_THREADS: AtomicU32 = AtomicU32::new(0);
 
 /// Starts a thread that takes none of the program's signals.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
-    // SAFETY: both sets are plain data, and the mask is put back below.
-    let before = unsafe {
-        let [mut all, mut before] = [std::mem::zeroed::<libc::sigset_t>(); 2];
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        before
-    };
-    let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+    let _blocked = Blocked::all();
+    std::thread::Builder::new().name(name.to_owned()).spawn(move || {
         OWN_THREADS.fetch_add(1, SeqCst);
         work();
         OWN_THREADS.fetch_sub(1, SeqCst);
-    });
-    // SAFETY: it restores the mask that was read above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut()) };
-    thread
+    })
 }
 
 /// A program whose main thread has called `pthread_exit` ends with its last thread, which must not be ours.
@@ -59,6 +51,7 @@ pub fn update_components() {
 
 pub fn set_paused(thread: u32, is_paused: bool) -> bool {
     static TURN: Mutex<()> = Mutex::new(());
+    fork::catch_up();
     if thread != 0 {
         let (_no_fork, _turn) = (fork::hold_off(), lock(&TURN));
         return gate::set_thread_paused(thread, is_paused);

@@ -11,7 +11,7 @@ use rocprof_rs_capture::format::EdgeScope;
 use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 /// The bits of the session's word.
 pub mod session {
@@ -34,22 +34,25 @@ pub mod session {
 /// The bits of the process's word. While it is 0, the session's alone decides.
 mod own {
     /// Nothing is being recorded in this process at all.
-    pub const SEALED: u32 = 1;
+    pub const SEALED: u64 = 1;
     /// An importer or resolver is at work, whose events are not of the present.
-    pub const IN_JOB: u32 = 1 << 1;
-    pub const IS_LAUNCHER: u32 = 1 << 2;
-    pub const HAS_PAUSED_THREADS: u32 = 1 << 3;
-    pub const IGNORES_SESSION_WINDOW: u32 = 1 << 4;
-    pub const CLOCK_WINDOW_OPEN: u32 = 1 << 5;
-    /// The program has set the manual switch, after the command whose number is in the top half.
-    pub const HAS_SWITCHED: u32 = 1 << 6;
-    pub const PAUSED: u32 = 1 << 7;
-    pub const RANGE_WINDOW_OPEN: u32 = 1 << 8;
+    pub const IN_JOB: u64 = 1 << 1;
+    pub const IS_LAUNCHER: u64 = 1 << 2;
+    pub const HAS_PAUSED_THREADS: u64 = 1 << 3;
+    pub const IGNORES_SESSION_WINDOW: u64 = 1 << 4;
+    pub const CLOCK_WINDOW_OPEN: u64 = 1 << 5;
+    /// The program has set the manual switch, after the command whose number is in `COMMANDS`.
+    pub const HAS_SWITCHED: u64 = 1 << 6;
+    pub const PAUSED: u64 = 1 << 7;
+    pub const COMMANDS: u64 = super::session::COMMANDS as u64;
+    /// Counts the ranges that hold a window open.
+    pub const ONE_OPEN_RANGE: u64 = 1 << 32;
+    pub const OPEN_RANGES: u64 = !(ONE_OPEN_RANGE - 1);
 }
 
 static NO_SESSION: AtomicU32 = AtomicU32::new(0);
 static SESSION: AtomicPtr<AtomicU32> = AtomicPtr::new((&raw const NO_SESSION).cast_mut());
-static OWN: AtomicU32 = AtomicU32::new(own::SEALED);
+static OWN: AtomicU64 = AtomicU64::new(own::SEALED);
 static BOARD: OnceLock<&'static Switchboard> = OnceLock::new();
 static PAUSED_THREADS: [AtomicU32; 256] = [const { AtomicU32::new(0) }; 256];
 static IS_SOLOIST: AtomicBool = AtomicBool::new(false);
@@ -72,15 +75,15 @@ pub fn is_open() -> bool {
 }
 
 #[inline(always)]
-fn is_process_on(session: u32, own: u32) -> bool {
+fn is_process_on(session: u32, own: u64) -> bool {
     if own & (own::SEALED | own::IN_JOB | own::IS_LAUNCHER) != 0 {
         let is_anyone_on = session::is_on(session) || session & session::SOLOISTS != 0;
         return own & own::SEALED == 0 && (own & own::IN_JOB != 0 || is_anyone_on);
     }
-    let has_last_word = own & own::HAS_SWITCHED != 0 && (own ^ session) & session::COMMANDS == 0;
+    let has_last_word = own & own::HAS_SWITCHED != 0 && (own ^ u64::from(session)) & own::COMMANDS == 0;
     let is_paused = if has_last_word { own & own::PAUSED != 0 } else { session & session::PAUSED != 0 };
     let is_in_session_window = session & session::WINDOW_SHUT == 0 && own & own::IGNORES_SESSION_WINDOW == 0;
-    !is_paused && (is_in_session_window || own & (own::CLOCK_WINDOW_OPEN | own::RANGE_WINDOW_OPEN) != 0)
+    !is_paused && (is_in_session_window || own & (own::CLOCK_WINDOW_OPEN | own::OPEN_RANGES) != 0)
 }
 
 pub fn is_process_recording() -> bool {
@@ -118,7 +121,7 @@ pub fn open_for_job() {
     OWN.store(own::IN_JOB, SeqCst);
 }
 
-fn with_bit(word: u32, bit: u32, is_set: bool) -> u32 {
+fn with_bit(word: u64, bit: u64, is_set: bool) -> u64 {
     if is_set { word | bit } else { word & !bit }
 }
 
@@ -131,7 +134,7 @@ pub fn dated(is_opening: bool, switch: impl FnOnce()) -> u64 {
 
 /// In the launcher.
 pub fn set_session_window(is_open: bool) {
-    let switch = |word| Some(with_bit(word, session::WINDOW_SHUT, !is_open));
+    let switch = |word| Some(word & !session::WINDOW_SHUT | if is_open { 0 } else { session::WINDOW_SHUT });
     record_session_edge(dated(is_open, || _ = session_word().fetch_update(SeqCst, SeqCst, switch)));
     BOARD.get().inspect(|board| board.changed.ring());
 }
@@ -145,7 +148,7 @@ pub fn record_session_edge(time: u64) {
 }
 
 /// Changes the process's word. It neither allocates nor waits, since a range can call it from inside an event.
-fn change_own(change: impl Fn(u32, u32) -> u32) {
+fn change_own(change: impl Fn(u64, u32) -> u64) {
     let (before, session) = (clock::now(), session_word().load(SeqCst));
     let mut new = 0;
     let old = OWN.fetch_update(SeqCst, SeqCst, |old| {
@@ -185,17 +188,19 @@ pub fn set_own_clock_window(is_open: bool) {
     change_own(|own, _| with_bit(own, own::CLOCK_WINDOW_OPEN, is_open));
 }
 
-/// `is_open` is asked again if another thread changes the word meanwhile, and once more afterwards.
-pub fn update_range_window(is_open: impl Fn() -> bool) {
-    while (OWN.load(SeqCst) & own::RANGE_WINDOW_OPEN != 0) != is_open() {
-        change_own(|own, _| with_bit(own, own::RANGE_WINDOW_OPEN, is_open()));
-    }
+/// Counts a range that holds a window open, or its end. In one word, an end cannot shut another thread's window.
+pub fn count_open_range(change: i64) {
+    change_own(|own, _| own.wrapping_add_signed(change * own::ONE_OPEN_RANGE as i64));
+}
+
+pub fn has_open_ranges() -> bool {
+    OWN.load(Relaxed) & own::OPEN_RANGES != 0
 }
 
 pub fn set_process_paused(is_paused: bool) {
     change_own(|own, session| {
         with_bit(
-            own & !session::COMMANDS | session & session::COMMANDS | own::HAS_SWITCHED,
+            own & !own::COMMANDS | u64::from(session) & own::COMMANDS | own::HAS_SWITCHED,
             own::PAUSED,
             is_paused,
         )

@@ -1,11 +1,12 @@
 //! Windows that follow ranges. Each process counts its own, and records on all threads while one is open.
 
 use super::gate;
+use crate::runtime::fork;
 use crate::window::{MOST_RANGE_WINDOWS, Window};
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use wildmatch::WildMatch;
 
 struct Watch {
@@ -16,7 +17,6 @@ struct Watch {
 }
 
 static WATCHES: OnceLock<Vec<Watch>> = OnceLock::new();
-static OPEN_RANGES: AtomicU32 = AtomicU32::new(0);
 /// The ids of started ranges that hold a window open.
 static STARTED: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
 
@@ -49,26 +49,23 @@ impl Watch {
     }
 }
 
-fn count_open(change: i32) {
-    OPEN_RANGES.fetch_add(change as u32, SeqCst);
-    gate::update_range_window(|| OPEN_RANGES.load(SeqCst) > 0);
-}
-
 pub fn start(id: u64, text: &[u8]) {
+    fork::catch_up();
     let is_admitted = watches().iter().filter(|watch| watch.admits(text)).count() > 0;
     if is_admitted
         && id != 0
         && STARTED.iter().any(|slot| slot.compare_exchange(0, id, SeqCst, SeqCst).is_ok())
     {
-        count_open(1);
+        gate::count_open_range(1);
     }
 }
 
 pub fn stop(id: u64) {
+    fork::catch_up();
     let release =
         |slot: &AtomicU64| slot.load(Relaxed) == id && slot.compare_exchange(id, 0, SeqCst, SeqCst).is_ok();
-    if id != 0 && OPEN_RANGES.load(Relaxed) > 0 && STARTED.iter().any(release) {
-        count_open(-1);
+    if id != 0 && gate::has_open_ranges() && STARTED.iter().any(release) {
+        gate::count_open_range(-1);
     }
 }
 
@@ -85,7 +82,7 @@ impl OpenWindows {
             .zip(self.0)
             .enumerate()
             .filter(|(_, (watch, held))| held.is_none() && watch.admits(text));
-        due.inspect(|_| count_open(1)).map(|(index, _)| 1 << index).sum()
+        due.inspect(|_| gate::count_open_range(1)).map(|(index, _)| 1 << index).sum()
     }
 
     pub fn remember(&mut self, opened: u8, domain: u8, level: u32) {
@@ -105,7 +102,7 @@ impl OpenWindows {
     fn close(&mut self, is_over: impl Fn(&(u8, u32)) -> bool) {
         for held in &mut self.0[..watches().len()] {
             if held.take_if(|held| is_over(held)).is_some() {
-                count_open(-1);
+                gate::count_open_range(-1);
             }
         }
     }
