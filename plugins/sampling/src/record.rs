@@ -55,9 +55,10 @@ pub enum Record {
         period: u64,
         stack_size: u32,
     },
-    /// Where to look for the names of a process's generated code. `since` is in seconds of the wall clock.
+    /// A process with its first sample. `since` is when it appeared, in seconds of the wall clock.
     Process {
         pid: u32,
+        name: ThreadName,
         forked_from: Option<u32>,
         since: u64,
     },
@@ -73,13 +74,13 @@ pub enum Record {
         caller: u32,
         place: Place,
     },
-    /// From perf events: the names of the process and thread of the samples that follow.
-    Names {
+    /// From perf events: the name of a thread, for the samples that follow.
+    Thread {
         pid: u32,
         tid: u32,
-        process: ThreadName,
-        thread: ThreadName,
+        name: ThreadName,
     },
+    /// From perf events.
     Sample {
         pid: u32,
         tid: u32,
@@ -118,9 +119,9 @@ impl Record {
     }
 
     /// The record of a process that has just appeared.
-    pub fn process(pid: u32, forked_from: Option<u32>) -> Self {
+    pub fn process(pid: u32, name: ThreadName, forked_from: Option<u32>) -> Self {
         let since = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        Self::Process { pid, forked_from, since }
+        Self::Process { pid, name, forked_from, since }
     }
 }
 

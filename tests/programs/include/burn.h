@@ -3,7 +3,8 @@
 #include <stdint.h>
 #include <time.h>
 
-#define FRAME __attribute__((noinline, noclone))
+/* Keeps a function from being inlined, copied, or merged with one that has the same code. */
+#define FRAME __attribute__((noipa))
 
 static inline double thread_ms(void) {
   struct timespec time;

@@ -20,7 +20,6 @@ struct Thread {
 
 #[derive(Default)]
 struct Process {
-    name: ThreadName,
     space: AddressSpace,
     threads: HashMap<u32, Thread>,
     /// Stored with its first sample.
@@ -114,20 +113,20 @@ impl Tracker {
     fn name(&mut self, task: Task, name: ThreadName, by_exec: bool) {
         let process = self.processes.entry(task.pid).or_default();
         if by_exec {
-            let introduction = Some(Record::process(task.pid, None));
-            *process = Process { name, introduction, complete_at: self.lost, ..Default::default() };
+            let introduction = Some(Record::process(task.pid, name, None));
+            *process = Process { introduction, complete_at: self.lost, ..Default::default() };
         }
         process.threads.insert(task.tid, Thread { name, is_name_stored: false });
     }
 
     fn fork(&mut self, task: Task, parent: Task) {
         let original = self.processes.entry(parent.pid).or_default();
-        let name = original.threads.get(&parent.tid).map_or(original.name, |thread| thread.name);
+        let name = original.threads.get(&parent.tid).map(|thread| thread.name).unwrap_or_default();
         if task.pid != parent.pid {
             let copy = Process {
                 space: original.space.clone(),
                 threads: HashMap::default(),
-                introduction: Some(Record::process(task.pid, Some(parent.pid))),
+                introduction: Some(Record::process(task.pid, name, Some(parent.pid))),
                 ..*original
             };
             self.processes.insert(task.pid, copy);
@@ -157,8 +156,7 @@ impl Tracker {
             introduction.write(&[]);
         }
         if let Some(thread) = process.threads.get_mut(&tid).filter(|thread| !thread.is_name_stored) {
-            thread.is_name_stored =
-                Record::Names { pid, tid, process: process.name, thread: thread.name }.write(&[]);
+            thread.is_name_stored = Record::Thread { pid, tid, name: thread.name }.write(&[]);
         }
         if let Some(stack) = self.tree.store(&self.places, &self.unwinder) {
             Record::Sample { pid, tid, time: sample.time, stack }.write(&[]);

@@ -84,8 +84,9 @@ impl Replay<'_> {
                 let stack_size = (stack_size <= LARGEST_STACK_SIZE).then_some(stack_size as usize)?;
                 self.writers.insert(writer, Writer { period, stack_size, ..Default::default() });
             }
-            Record::Process { pid, forked_from, since } => {
-                self.frames.perf_maps.introduce(pid, forked_from, since)
+            Record::Process { pid, name, forked_from, since } => {
+                TrackSpec::process(pid).named(until_zero(&name)).define();
+                self.frames.perf_maps.introduce(pid, forked_from, since);
             }
             Record::Binary { id, identity } => {
                 self.binaries.insert(id, self.unwinder.id_of(binary(identity)));
@@ -98,10 +99,7 @@ impl Replay<'_> {
                 let stack = self.frames.extend(caller, place, &self.unwinder);
                 self.stacks.insert(id, (stack, is_truncated || place == Place::Truncated));
             }
-            Record::Names { pid, tid, process, thread } => {
-                TrackSpec::process(pid).named(until_zero(&process)).define();
-                self.track(pid, tid, Some(thread));
-            }
+            Record::Thread { pid, tid, name } => _ = self.track(pid, tid, Some(name)),
             Record::Sample { pid, tid, time, stack } => {
                 let (stack, is_truncated) = *self.stacks.get(&stack)?;
                 let period = self.writers.get(&writer)?.period;

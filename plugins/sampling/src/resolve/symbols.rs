@@ -102,8 +102,8 @@ impl<'a> Symbols<'a> {
             functions.push(Function::default());
         }
         let outermost = &mut functions[0].name;
-        // DWARF has only the bare name of a C++ function with internal linkage.
-        if let Some(symbol) = symbol.filter(|symbol| outermost.is_empty() || is_mangled(symbol.name)) {
+        // DWARF has only the bare name of a C++ function with internal linkage, and glibc's private names.
+        if let Some(symbol) = symbol {
             *outermost = text(symbol.name);
         } else if outermost.is_empty() {
             let library = text(self.path.file_name().unwrap_or_default().as_encoded_bytes());
@@ -173,18 +173,15 @@ fn read_table<'a: 'b, 'b>(files: impl Iterator<Item = &'b Elf<'a>>) -> Vec<Symbo
     table
 }
 
-fn is_mangled(name: &[u8]) -> bool {
-    name.starts_with(b"_Z") || name.starts_with(b"_R")
-}
-
-/// Demangles, and drops what compilers add for their copies of a function (`.cold`, `.isra.0`), and glibc for
-/// its own calls.
+/// Demangles, and drops a symbol's version and what compilers add for their copies of a function.
 fn readable(name: &str) -> String {
+    const SUFFIXES: [&str; 8] =
+        ["@", ".cold", ".part.", ".isra.", ".constprop.", ".lto_priv.", ".llvm.", ".localalias"];
+    let name = &name[..SUFFIXES.iter().filter_map(|suffix| name.find(suffix)).min().unwrap_or(name.len())];
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}");
     }
-    let original = name.split(['.', '@']).next().filter(|original| !original.is_empty()).unwrap_or(name);
-    let cpp = is_mangled(name.as_bytes()).then(|| cpp_demangle::Symbol::new(original).ok()?.demangle().ok());
+    let cpp = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
     cpp.flatten().unwrap_or_else(|| name.strip_prefix("__GI_").unwrap_or(name).into())
 }
 
@@ -200,6 +197,7 @@ mod tests {
             ("_RNvCs1234_7mycrate3run", "mycrate::run"),
             ("__GI___libc_free", "__libc_free"),
             ("runtime.main", "runtime.main"),
+            ("sort.part.0", "sort"),
             ("i", "i"),
             ("_Zbroken", "_Zbroken"),
         ] {

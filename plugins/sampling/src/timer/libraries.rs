@@ -72,7 +72,8 @@ pub fn begin_process(forked_from: Option<u32>) {
         refresh();
     }
     with(1, |state| {
-        state.introduction = Some(Record::process(std::process::id(), forked_from));
+        state.introduction =
+            Some(Record::process(std::process::id(), super::thread::own_name(), forked_from));
         state.libraries.iter_mut().for_each(|library| library.is_stored = false);
     });
     HAS_NEWS.store(true, SeqCst);

@@ -93,9 +93,7 @@ impl Thread {
         let read_word = |address| unsafe { (address as *const u64).read_volatile() };
         let changes = shadow::find_changes(shadow, sp..sp + length, read_word, room);
 
-        let mut name = ThreadName::default();
-        // SAFETY: the kernel writes at most 16 bytes.
-        unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+        let name = own_name();
         let (tid, sequence, is_whole) = (self.tid, self.sequence, length > 0 && length == available);
         let copy =
             StackCopy { tid, time, periods, name, registers, length: length as u32, is_whole, sequence };
@@ -112,6 +110,13 @@ fn run(timer: c_int, settings: &Settings) {
     let schedule = libc::itimerspec { it_interval: period, it_value: period };
     // SAFETY: the schedule is valid, and the old one is not asked for.
     unsafe { libc::syscall(libc::SYS_timer_settime, timer, 0, &raw const schedule, 0usize) };
+}
+
+pub fn own_name() -> ThreadName {
+    let mut name = ThreadName::default();
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name
 }
 
 fn own_tid() -> u32 {
