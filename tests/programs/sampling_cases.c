@@ -165,6 +165,23 @@ static FRAME void data(void) {
   reach("done");
 }
 
+/* Each sample finds much of its stack changed, and takes long to store, so samples of two threads overlap. */
+static FRAME void* churn(void* unused) {
+  volatile uint64_t locals[3500];
+  for (const double until = thread_ms() + 500; thread_ms() < until;)
+    for (uint64_t i = 0; i < 3000000; i++) locals[i % 3500] = i;
+  return locals[0] ? unused : NULL;
+}
+
+static void* brief(void* unused) { return unused; }
+
+static void crowd(void) {
+  pthread_t busy[8], short_lived;
+  for (int i = 0; i < 8; i++) CHECK(!pthread_create(&busy[i], NULL, churn, NULL));
+  for (int i = 0; i < 1000; i++) CHECK(!pthread_create(&short_lived, NULL, brief, NULL) && !pthread_detach(short_lived));
+  for (int i = 0; i < 8; i++) CHECK(!pthread_join(busy[i], NULL));
+}
+
 static void phases(void) {
   before(200);
   reach("first");
@@ -225,6 +242,7 @@ int main(int argc, char** argv) {
   CASE("deep") descend(atoi(argv[2]));
   CASE("coroutine") coroutine();
   CASE("data") data();
+  CASE("crowd") crowd();
   CASE("phases") phases();
   CASE("resumes") resumes();
   CASE("metrics") metrics();

@@ -19,5 +19,6 @@ static inline double thread_ms(void) {
     __asm__ volatile("" : "+r"(x));                        \
   }
 
+/* Reads the clock seldom: on a busy machine, each reading may end the thread's turn just before a tick. */
 #define BURN(ms) \
-  for (const double until = thread_ms() + (ms); thread_ms() < until;) STEPS(200000)
+  for (const double until = thread_ms() + (ms); thread_ms() < until;) STEPS((ms) < 100 ? 200000u : 8000000u)

@@ -104,7 +104,7 @@ impl Replay<'_> {
                 let (stack, is_truncated) = *self.stacks.get(&stack)?;
                 let period = self.writers.get(&writer)?.period;
                 self.operation.event().on(self.track(pid, tid, None)).at(time).sample(stack, period);
-                self.tally.count(is_truncated);
+                self.tally.count(period, is_truncated);
             }
             Record::Lost { count } => self.tally.lost = self.tally.lost.saturating_add(count),
             Record::Throttled => self.tally.was_throttled = true,
@@ -136,8 +136,8 @@ impl Replay<'_> {
         let stack = self.places.iter().rev().fold(Stack::ROOT, extend);
 
         let nanoseconds = period.saturating_mul(copy.periods.into());
-        self.tally.count(self.places.last() == Some(&Place::Truncated));
-        self.tally.count_timer(*period, nanoseconds);
+        self.tally.count(nanoseconds, self.places.last() == Some(&Place::Truncated));
+        self.tally.timer_period = Some(*period);
         self.operation
             .event()
             .on(self.track(pid, copy.tid, Some(copy.name)))

@@ -3,30 +3,29 @@
 use rocprof_rs_plugin_api::{Severity, note};
 use std::path::Path;
 
-/// Fewer samples than this say little about a rate or a share.
-const FEWEST_TELLING: u64 = 20;
+/// Less CPU time than this says little about a rate or a share.
+const LEAST_TELLING: u64 = 50_000_000;
 const MOST_NAMED_BINARIES: usize = 5;
 
 #[derive(Default)]
 pub struct Tally {
     samples: u64,
-    truncated: u64,
+    nanoseconds: u64,
+    truncated_nanoseconds: u64,
     pub lost: u64,
     pub unusable: u64,
     pub was_throttled: bool,
-    timer_period: u64,
-    timer_nanoseconds: u64,
+    /// The period that timers were asked for, if they took the samples.
+    pub timer_period: Option<u64>,
 }
 
 impl Tally {
-    pub fn count(&mut self, is_truncated: bool) {
+    pub fn count(&mut self, nanoseconds: u64, is_truncated: bool) {
         self.samples += 1;
-        self.truncated += u64::from(is_truncated);
-    }
-
-    pub fn count_timer(&mut self, period: u64, nanoseconds: u64) {
-        self.timer_period = period;
-        self.timer_nanoseconds = self.timer_nanoseconds.saturating_add(nanoseconds);
+        self.nanoseconds = self.nanoseconds.saturating_add(nanoseconds);
+        if is_truncated {
+            self.truncated_nanoseconds = self.truncated_nanoseconds.saturating_add(nanoseconds);
+        }
     }
 
     pub fn report(&self, missing_binaries: &[&Path]) {
@@ -56,19 +55,19 @@ impl Tally {
                 "these files have changed or gone since they ran, so stacks lack their symbols: {named}{more}"
             ));
         }
-        if self.samples < FEWEST_TELLING {
+        if self.nanoseconds < LEAST_TELLING {
             return;
         }
-        if self.truncated * 20 > self.samples {
+        let truncated = 100.0 * self.truncated_nanoseconds as f64 / self.nanoseconds as f64;
+        if truncated > 5.0 {
             warn(format!(
-                "{}% of the stacks are [truncated]: they are deeper than plugins.sampling.stack_size, or pass \
-                 through code without unwind tables",
-                self.truncated * 100 / self.samples
+                "{truncated:.0}% of the stacks are [truncated]: they are deeper than \
+                 plugins.sampling.stack_size, or pass through code without unwind tables"
             ));
         }
-        if self.timer_nanoseconds > 0 {
-            let asked = 1e9 / self.timer_period as f64;
-            let real = two_digits(self.samples as f64 * 1e9 / self.timer_nanoseconds as f64);
+        if let Some(period) = self.timer_period {
+            let asked = 1e9 / period as f64;
+            let real = two_digits(self.samples as f64 * 1e9 / self.nanoseconds as f64);
             if real < asked * 0.95 {
                 let text = format!(
                     "CPU timers sampled at about {real:.0} Hz, not {asked:.0} Hz, as they follow the kernel's tick; \

@@ -7,6 +7,7 @@ use std::path::Path;
 in_both_modes!(
     a_planted_split_is_found_without_frame_pointers,
     threads_and_descendants_are_sampled,
+    threads_that_are_sampled_at_once_lose_nothing,
     a_thread_that_starts_before_main_is_sampled,
     a_program_keeps_its_signals_and_its_sleeps,
     a_stack_that_is_too_deep_says_so,
@@ -51,6 +52,13 @@ fn threads_and_descendants_are_sampled(mode: Mode) {
         &format!("select count(distinct upid) {leaves} where f.name = 'in_thread_fork'"),
     ]);
     assert_eq!(counts, [2, 1, 2]);
+}
+
+fn threads_that_are_sampled_at_once_lose_nothing(mode: Mode) {
+    let scratch = Scratch::new();
+    let output = run(&scratch, mode, &["--sample-frequency", "250"]).arg(cases()).arg("crowd").succeeds();
+    assert!(!output.stderr.contains("lost"), "{output}");
+    Folded::cpu(&scratch).assert_spent("start_thread;churn", 4000.0);
 }
 
 fn a_thread_that_starts_before_main_is_sampled(mode: Mode) {
