@@ -3,7 +3,7 @@
 use crate::folded::NameTree;
 use crate::profile::{Profile, Subject};
 use inferno::flamegraph::color::{BasicPalette, Palette};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use std::io::{self, Write};
 
 /// Frames narrower than one part in this many are left out, which bounds the file's size.
@@ -26,6 +26,8 @@ pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     };
     options.name_type = String::new();
     options.min_width = 100.0 / FINEST_PART as f64;
+    // A few deep stacks would otherwise push all else below the first screen.
+    options.direction = Direction::Inverted;
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;
     flamegraph::from_lines(&mut options, String::from_utf8_lossy(&lines).lines(), out)

@@ -71,15 +71,15 @@ impl<'a> NameTree<'a> {
         let (mut line, mut pending) = (String::new(), vec![(0, 0)]);
         while let Some((index, length)) = pending.pop() {
             let node = &self.nodes[index];
-            line.truncate(length);
-            if index != 0 {
-                line.extend((length > 0).then_some(';'));
-                push_name(&mut line, node.name, space);
-            }
             let is_shown = |child: &usize| index == 0 || self.nodes[*child].total >= least;
             let mut children: Vec<_> = node.children.iter().copied().filter(is_shown).collect();
             let own =
                 children.iter().fold(node.total, |rest, &child| rest.saturating_sub(self.nodes[child].total));
+            line.truncate(length);
+            if index != 0 {
+                line.extend((length > 0).then_some(';'));
+                push_name(&mut line, node.name, own > 0, space);
+            }
             if own > 0 {
                 writeln!(out, "{line} {own}")?;
             }
@@ -91,13 +91,14 @@ impl<'a> NameTree<'a> {
 }
 
 /// Escapes what would end the name or the line, act on a terminal, or not be allowed in XML.
-fn push_name(line: &mut String, name: &str, space: &str) {
+fn push_name(line: &mut String, name: &str, ends_a_line: bool, space: &str) {
     if name.is_empty() {
         return line.push_str("[unnamed]");
     }
     // Readers trim a line, take "# " for a comment, and a number before the count for a second count.
     let before_number = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
-    let is_misread = |at: usize| at == 0 || at + 1 == before_number.len() || &name[..at] == "#";
+    let is_misread =
+        |at: usize| at == 0 || (ends_a_line && at + 1 == before_number.len()) || &name[..at] == "#";
     for (at, letter) in name.char_indices() {
         match letter {
             ' ' if is_misread(at) => line.push_str(space),
@@ -132,7 +133,7 @@ mod tests {
             ("", "[unnamed]"),
         ] {
             let mut line = String::new();
-            push_name(&mut line, name, "_");
+            push_name(&mut line, name, true, "_");
             assert_eq!(line, written);
         }
     }

@@ -43,7 +43,7 @@ impl Exporter for Profiles {
             let severity = if gpu.is_empty() { Severity::Warning } else { Severity::Info };
             job.note(
                 severity,
-                "there is no CPU profile, as no stacks were sampled: that takes `run --sample`",
+                "there is no CPU profile: the capture has no sampled stacks (see `run --sample`)",
             );
         }
         for (stem, profile) in

@@ -111,7 +111,7 @@ impl Headers {
     fn read(file: &File) -> Option<Self> {
         let content = map(file)?;
         let elf = Elf::parse(&*content).ok()?;
-        let segments = elf.elf_program_headers().iter().filter(|header| is_code(*header)).map(|header| {
+        let segments = elf.elf_program_headers().iter().filter(|header| is_code(header)).map(|header| {
             let (offset, size) = header.file_range(LittleEndian);
             (offset.saturating_add(size), header.p_vaddr(LittleEndian).wrapping_sub(offset))
         });

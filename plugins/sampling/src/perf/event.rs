@@ -213,7 +213,7 @@ impl Events {
     pub fn lost(&self) -> u64 {
         let lost = |mut event: &File| {
             let mut count_and_lost = [0; 16];
-            event.read(&mut count_and_lost).ok()?;
+            event.read(&mut count_and_lost).ok().filter(|&length| length == count_and_lost.len())?;
             count_and_lost.last_chunk().copied().map(u64::from_ne_bytes)
         };
         self.sampling.iter().filter_map(lost).sum()

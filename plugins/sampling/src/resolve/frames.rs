@@ -58,7 +58,7 @@ impl<'a> Frames<'a> {
 
     fn describe(&mut self, place: Place, unwinder: &Unwinder) -> Description {
         match place {
-            Place::Kernel => Description::of(Function::named("[kernel]")),
+            Place::Kernel => Description::of(Function::named("[Linux kernel]")),
             Place::Truncated => Description::of(Function::named("[truncated]")),
             Place::Generated { pid, address } => {
                 Description::of(Function::named(self.perf_maps.name(pid, address).unwrap_or("[unknown]")))
