@@ -217,7 +217,7 @@ static void* load(void* unused) {
 
 static void metrics(void) {
   const pid_t child = fork();
-  if (child) return reap(child);
+  if (child) return reap(child), reach("ended");
   printf("%d\n", getpid());
   pthread_t thread;
   CHECK(!pthread_create(&thread, NULL, load, NULL) && !pthread_join(thread, NULL));

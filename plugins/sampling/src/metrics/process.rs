@@ -106,6 +106,7 @@ impl ProcessCounters {
         for pid in family.pids() {
             let mut process = earlier.remove(&pid).unwrap_or_default();
             let Some(reading) = Reading::take(pid, wants_switches.then_some(&mut process.switches)) else {
+                self.emit_end(&process);
                 continue;
             };
             if let Some(last) = process.last.take().filter(|last| last.stat.started == reading.stat.started) {
@@ -116,6 +117,18 @@ impl ProcessCounters {
             }
             process.last = Some(reading);
             self.processes.insert(pid, process);
+        }
+        for ended in earlier.into_values() {
+            self.emit_end(&ended);
+        }
+    }
+
+    /// Or the last values would hold until the end of the timeline.
+    fn emit_end(&self, process: &Process) {
+        if let Some((track, _)) = process.track {
+            for operation in self.rates.iter().chain([&self.resident]) {
+                operation.event().on(track).counter(0.0);
+            }
         }
     }
 

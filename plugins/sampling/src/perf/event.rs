@@ -15,7 +15,7 @@ use std::time::Duration;
 
 /// What the rings of all CPUs should stay below, and the range of one ring's size that overrides it.
 const ALL_RINGS: usize = 64 << 20;
-const USUAL_RING: (usize, usize) = (512 << 10, 4 << 20);
+const USUAL_RING: (usize, usize) = (1 << 20, 8 << 20);
 /// With room for fewer samples than this, timers are the better choice.
 const FEWEST_SAMPLES_IN_RING: usize = 6;
 /// The most that a killed launcher loses, and the time for which a new library must keep its path.

@@ -30,10 +30,11 @@ fn a_descendants_counters_add_up_to_what_it_did() {
     let mut running = run(&scratch).arg(cases()).arg("metrics").spawn();
     at_stage(&scratch, &running, "ready", || let_poll(&running));
     at_stage(&scratch, &running, "done", || let_poll(&running));
+    at_stage(&scratch, &running, "ended", || let_poll(&running));
     let output = running.wait();
     let pid = output.stdout.lines().next().unwrap();
     let rows = scratch.trace("out").query(&format!(
-        "select name, sum(value * (next - ts)) / 1e9, max(value) from (select t.name, value, ts, lead(ts) over \
+        "select name, sum(value * (next - ts)) / 1e9, max(value), max(value * (next is null)) from (select t.name, value, ts, lead(ts) over \
          (partition by track_id order by ts) as next from counter join process_counter_track t on t.id = track_id \
          join process using (upid) where pid = {pid}) group by name"
     ));
@@ -48,6 +49,7 @@ fn a_descendants_counters_add_up_to_what_it_did() {
         ("Minor page faults", 1, 16_300.0..17_500.0),
         ("Voluntary context switches", 1, 200.0..f64::MAX),
         ("I/O written", 1, 31.9 * MIB..32.2 * MIB),
+        ("Resident memory", 3, 0.0..1.0),
         ("Resident memory", 2, 64.0 * MIB..80.0 * MIB),
     ] {
         assert!(expected.contains(&figure(name, column)), "{name} is not in {expected:?}: {rows:?}");

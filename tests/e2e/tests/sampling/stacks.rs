@@ -81,12 +81,12 @@ fn a_program_keeps_its_signals_and_its_sleeps(mode: Mode) {
 
 fn a_stack_that_is_too_deep_says_so(mode: Mode) {
     let scratch = Scratch::new();
-    let output = run(&scratch, mode, &[]).arg(cases()).args(["deep", "200"]).succeeds();
+    let flags = ["--set", "plugins.sampling.stack_size=16KiB"];
+    let output = run(&scratch, mode, &flags).arg(cases()).args(["deep", "200"]).succeeds();
     Folded::cpu(&scratch).assert_spent("[truncated];descend", 200.0);
     assert!(output.stderr.contains("stack_size"), "{output}");
 
-    let flags = ["--set", "plugins.sampling.stack_size=60KiB"];
-    let output = run(&scratch, mode, &flags).arg(cases()).args(["deep", "200"]).succeeds();
+    let output = run(&scratch, mode, &[]).arg(cases()).args(["deep", "200"]).succeeds();
     Folded::cpu(&scratch).assert_spent(&format!("main;{}in_main", "descend;".repeat(201)), 200.0);
     assert!(!output.stderr.contains("stack_size"), "{output}");
 }
