@@ -23,6 +23,11 @@ fn head(kind: u64, key: Key, value: u64) -> u64 {
     kind | u64::from(key.0 & KEY_MASK) << 4 | value << 28
 }
 
+#[inline(always)]
+fn key_of(head: u64) -> Key {
+    Key((head >> 4) as u32 & KEY_MASK)
+}
+
 /// Stores `text` padded with zeros, and returns the number of words.
 #[inline(always)]
 pub fn put_text(room: &mut [u64], text: &[u8]) -> Option<usize> {
@@ -96,7 +101,23 @@ impl<'a> Fields<'a> {
     /// The value of the last field with `key`.
     #[inline]
     pub fn get(self, key: Key) -> Option<Value<'a>> {
-        self.filter(|field| field.key == key).last().map(|field| field.value)
+        let (mut rest, mut from_last) = (self, None);
+        while let Some(&first) = rest.0.first() {
+            from_last = if key_of(first) == key { Some(rest) } else { from_last };
+            if rest.next_small().is_none() {
+                rest.next();
+            }
+        }
+        Some(from_last?.next()?.value)
+    }
+
+    /// Takes the next field if it is a small unsigned number, as most are. Building a [`Field`] of any type
+    /// and then moving it costs several times as much.
+    #[inline(always)]
+    pub fn next_small(&mut self) -> Option<(Key, u64)> {
+        let (&first, rest) = self.0.split_first().filter(|(first, _)| *first & 15 == SMALL)?;
+        self.0 = rest;
+        Some((key_of(first), first >> 28))
     }
 
     pub fn to_buf(self) -> FieldBuf {
@@ -125,7 +146,7 @@ impl<'a> Iterator for Fields<'a> {
             _ => return None,
         };
         self.0 = &rest[more_words..];
-        Some(Field { key: Key((first >> 4) as u32 & KEY_MASK), value })
+        Some(Field { key: key_of(first), value })
     }
 }
 

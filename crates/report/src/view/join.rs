@@ -309,11 +309,17 @@ fn convert<'a>(
     let mut name = None;
     let mut fields =
         bumpalo::collections::Vec::with_capacity_in((words[0].len() + words[1].len()).min(32), arena);
-    for words in words {
-        for stored in Fields(words) {
-            match stored.key {
-                Key::NAME => name = writer.field(arena, stored).value.as_str().or(name),
-                _ => fields.push(writer.field(arena, stored)),
+    for mut rest in words.map(Fields) {
+        loop {
+            while let Some((key, number)) = rest.next_small() {
+                fields.push(Field::new(writer.key(key), number));
+            }
+            match rest.next() {
+                Some(stored) if stored.key == Key::NAME => {
+                    name = writer.field(arena, stored).value.as_str().or(name)
+                }
+                Some(stored) => fields.push(writer.field(arena, stored)),
+                None => break,
             }
         }
     }

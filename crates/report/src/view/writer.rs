@@ -84,10 +84,15 @@ impl Writer {
         self.stacks.get(&stack.0).copied().unwrap_or(Stack::ROOT)
     }
 
+    #[inline(always)]
+    pub fn key(&self, stored: Key) -> Key {
+        Key(self.word(stored.0).unwrap_or(OperationRef::UNKNOWN.name))
+    }
+
     /// A stored field as the view gives it.
     #[inline(always)]
     pub fn field<'a>(&self, arena: &'a Bump, stored: Field<'a>) -> Field<'a> {
-        let key = Key(self.word(stored.key.0).unwrap_or(OperationRef::UNKNOWN.name));
+        let key = self.key(stored.key);
         match stored.value {
             Value::Bytes(bytes) => Field::new(key, text(arena, bytes.as_slice())),
             value => Field { key, value },
