@@ -34,6 +34,7 @@ impl Component for Roctx {
 
     fn forked(&self) -> Result<()> {
         elf::LOCK_MAY_BE_LOST.store(true, Relaxed);
+        other_tools::forget_opener();
         Ok(())
     }
 

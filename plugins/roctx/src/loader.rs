@@ -91,11 +91,13 @@ unsafe extern "C" fn look_up<const IS_VERSIONED: bool>(
 }
 
 unsafe extern "C" fn route_dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    other_tools::symbol_is_looked_up();
     // SAFETY: `dlsym` takes a C string.
     unsafe { replacement(handle, name) }.map_or_else(|| DLSYM.address(), |_| look_up::<false> as *mut c_void)
 }
 
 unsafe extern "C" fn route_dlvsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    other_tools::symbol_is_looked_up();
     // SAFETY: `dlvsym` takes a C string.
     unsafe { replacement(handle, name) }.map_or_else(|| DLVSYM.address(), |_| look_up::<true> as *mut c_void)
 }
@@ -103,7 +105,7 @@ unsafe extern "C" fn route_dlvsym(handle: *mut c_void, name: *const c_char) -> *
 extern "C" fn route_dlopen(_path: *const c_char, flags: c_int) -> *mut c_void {
     if flags & libc::RTLD_NOLOAD == 0 {
         elf::LOCK_MAY_BE_LOST.store(false, Relaxed);
-        other_tools::DUTIES.fetch_or(other_tools::LOOK_AGAIN, Relaxed);
+        other_tools::library_is_opening();
         HAS_SEEN_DEEP_BINDING.fetch_or(flags & libc::RTLD_DEEPBIND != 0, Relaxed);
     }
     DLOPEN.address()

@@ -9,14 +9,45 @@ use crate::unprofiled::{self, Call, Tracer};
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 /// Zero while there is nothing to do here, which is all that a range then pays for.
-pub static DUTIES: AtomicU8 = AtomicU8::new(0);
+static DUTIES: AtomicU8 = AtomicU8::new(0);
 /// The program has opened a library since we last looked.
-pub const LOOK_AGAIN: u8 = 1;
+const LOOK_AGAIN: u8 = 1;
 const HAS_LISTENER: u8 = 2;
+/// We have seen a library, but another thread may still be loading it.
+const AWAITS_OPENER: u8 = 4;
+
+/// The last thread to call `dlopen`, until it looks a symbol up, which tells us that the call has returned.
+static OPENER: AtomicU64 = AtomicU64::new(0);
+
+fn this_thread() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+pub fn library_is_opening() {
+    OPENER.store(this_thread(), Relaxed);
+    DUTIES.fetch_or(LOOK_AGAIN, Relaxed);
+}
+
+/// A busy thread may have looked before the library was there, so this asks for another look.
+pub fn symbol_is_looked_up() {
+    if OPENER.load(Relaxed) != 0 && OPENER.compare_exchange(this_thread(), 0, Relaxed, Relaxed).is_ok() {
+        DUTIES.fetch_or(LOOK_AGAIN, Relaxed);
+    }
+}
+
+pub fn forget_opener() {
+    OPENER.store(0, Relaxed);
+}
+
+/// Keeping a library loaded waits for any `dlopen`, whose constructors may be waiting for this thread.
+fn may_wait_for_loader() -> bool {
+    [0, this_thread()].contains(&OPENER.load(Relaxed))
+}
 
 struct Next {
     library: Library,
@@ -42,14 +73,17 @@ pub fn set_tracer(tracer: Tracer) {
 }
 
 pub fn find_library() {
-    DUTIES.fetch_and(!LOOK_AGAIN, Relaxed);
+    DUTIES.fetch_and(!(LOOK_AGAIN | AWAITS_OPENER), Relaxed);
     let is_wanted = |library: &Library| {
         library.symbol(c"roctxRangePushA").is_some()
             && library.symbol(c"roctxRegisterTracerCallback").is_none()
     };
-    if NEXT.get().is_none()
-        && let Some(library) = elf::first_after_us(is_wanted).filter(Library::keep_loaded)
-    {
+    let Some(library) = NEXT.get().is_none().then(|| elf::first_after_us(is_wanted)).flatten() else {
+        return;
+    };
+    if !may_wait_for_loader() {
+        DUTIES.fetch_or(AWAITS_OPENER, Relaxed);
+    } else if library.keep_loaded() {
         // SAFETY: these are the types that ROCTx gives those names.
         let _ = NEXT.set(unsafe {
             Next {
@@ -67,7 +101,8 @@ pub fn find_library() {
 }
 
 fn next() -> Option<&'static Next> {
-    if DUTIES.load(Relaxed) & LOOK_AGAIN != 0 {
+    let duties = DUTIES.load(Relaxed);
+    if duties & LOOK_AGAIN != 0 || (duties & AWAITS_OPENER != 0 && may_wait_for_loader()) {
         find_library();
     }
     NEXT.get()

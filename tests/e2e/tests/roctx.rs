@@ -56,6 +56,16 @@ fn the_new_library_still_gets_every_call() {
 }
 
 #[test]
+fn a_constructor_may_wait_for_a_thread_that_uses_the_new_library() {
+    let library = Program::new("roctx_late_library.c").flags(["-DLIBRARY"]);
+    let library = library.link(stand_in("librocprofiler-sdk-roctx.so.1")).shared("liblate.so").build();
+    let (scratch, output) =
+        profile(&Program::new("roctx_late_library.c").build(), &[library.to_str().unwrap()]);
+    assert_eq!(names(&scratch), ["loading", "loaded"]);
+    assert_eq!(output.stdout, "mark loaded\n");
+}
+
+#[test]
 fn a_wrapper_that_opens_the_real_library_records_each_call_once() {
     let real = format!("-DREAL={:?}", Roctx::library());
     let wrapper = Program::new("roctx_wrapper.c").flags([real]).shared("libwrapper.so").build();
