@@ -32,6 +32,16 @@ struct Nesting {
     recorded_depth: u32,
 }
 
+/// What a record is for, which matters only when it does not fit.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// It is dated anew after the change of chunk, so that its span is not charged for that.
+    Opening,
+    Event,
+    /// Dropping it does not count as a lost event.
+    Bookkeeping,
+}
+
 const RECENT_TEXTS: usize = 512;
 
 /// One thread's writer. When its thread ends, another can adopt it and go on in the same chunk.
@@ -121,7 +131,7 @@ impl ThreadWriter {
         if depth != recorded_depth {
             self.restate_level(op.domain, ticks);
         }
-        let is_recorded = self.append(ticks, 1, encode);
+        let is_recorded = self.append(ticks, Purpose::Opening, encode);
         let nesting = &mut self.nesting[usize::from(op.domain)];
         nesting.depth = depth.wrapping_add(1);
         if is_recorded {
@@ -135,7 +145,7 @@ impl ThreadWriter {
         let nesting = &mut self.nesting[usize::from(domain)];
         nesting.recorded_depth = nesting.depth;
         let head = Head::new(tag::LEVEL, domain.into(), 0, nesting.depth);
-        self.append(ticks, 0, move |_, _, room, _| put_words(room, &[head.0]));
+        self.append(ticks, Purpose::Bookkeeping, move |_, _, room, _| put_words(room, &[head.0]));
     }
 
     /// Closes the innermost span of the operation's domain, and returns its level.
@@ -145,7 +155,7 @@ impl ThreadWriter {
         let level = nesting.depth.checked_sub(1)?;
         nesting.depth = level;
         if level < nesting.recorded_depth {
-            self.append(clock::ticks(), 0, with_fields(tag::END, op, fields));
+            self.append(clock::ticks(), Purpose::Bookkeeping, with_fields(tag::END, op, fields));
             self.nesting[usize::from(op.domain)].recorded_depth = level;
         }
         Some(level)
@@ -154,10 +164,15 @@ impl ThreadWriter {
     /// Records any other event. `ticks` dates one that has no time of its own.
     #[inline(always)]
     pub fn event(&mut self, op: Op, record: &Record, ticks: Option<u64>) {
-        let events = u64::from(record.shape != Shape::STOP && !record.hidden);
+        let purpose = match record.shape {
+            _ if record.hidden => Purpose::Bookkeeping,
+            Shape::STOP => Purpose::Bookkeeping,
+            Shape::START => Purpose::Opening,
+            _ => Purpose::Event,
+        };
         self.append(
             ticks.unwrap_or(self.base),
-            events,
+            purpose,
             #[inline(always)]
             move |_, _, room, time| put_event(room, op, record, time),
         );
@@ -168,7 +183,9 @@ impl ThreadWriter {
         if self.is_introduced {
             let [first, second] = thread_name();
             let record = move |time| [Head::new(tag::THREAD_END, 0, 2, time).0, first, second];
-            self.append(clock::ticks(), 0, move |_, _, room, time| put_words(room, &record(time)));
+            self.append(clock::ticks(), Purpose::Bookkeeping, move |_, _, room, time| {
+                put_words(room, &record(time))
+            });
         }
         self.forget_thread();
     }
@@ -191,10 +208,10 @@ impl ThreadWriter {
     }
 
     #[inline(always)]
-    fn append(&mut self, ticks: u64, events: u64, encode: impl Encode) -> bool {
+    fn append(&mut self, ticks: u64, purpose: Purpose, encode: impl Encode) -> bool {
         let time = ticks.wrapping_sub(self.base);
         (time < SYNC_TICKS && self.try_append(time as u32, encode))
-            || self.append_slowly(ticks, events, &encode)
+            || self.append_slowly(ticks, purpose, &encode)
     }
 
     #[inline(always)]
@@ -211,9 +228,9 @@ impl ThreadWriter {
 
     #[cold]
     #[inline(never)]
-    fn append_slowly(&mut self, ticks: u64, events: u64, encode: &AnyEncode) -> bool {
+    fn append_slowly(&mut self, ticks: u64, purpose: Purpose, encode: &AnyEncode) -> bool {
         // A calibration point that is taken now lies after the event, whose time is then negative.
-        let attempt = |writer: &mut Self| {
+        let attempt = |writer: &mut Self, ticks: u64| {
             (writer.is_introduced || writer.introduce())
                 && (ticks.abs_diff(writer.base) < SYNC_TICKS || writer.sync())
                 && writer.try_append(
@@ -222,9 +239,11 @@ impl ThreadWriter {
                 )
         };
         self.stream.cursor().reopen();
-        let is_recorded = attempt(self) || (self.next_chunk() && attempt(self));
+        let is_recorded = attempt(self, ticks)
+            || (self.next_chunk()
+                && attempt(self, if purpose == Purpose::Opening { clock::ticks() } else { ticks }));
         if !is_recorded {
-            self.stream.count_drop(events);
+            self.stream.count_drop((purpose != Purpose::Bookkeeping).into());
         }
         is_recorded
     }

@@ -112,9 +112,9 @@ fn times_lie_between_readings_of_the_boot_clock() {
     let mut writer = fixture.writer();
     let brackets = [0, 1, 30, 250, 3, 120].map(|pause| {
         std::thread::sleep(std::time::Duration::from_millis(pause));
-        let (before, ticks, after) = (clock::now(), clock::ticks(), clock::now());
-        writer.push(RANGE, b"", ticks);
-        before - TOLERANCE..after + TOLERANCE
+        let before = clock::now();
+        writer.push(RANGE, b"", clock::ticks());
+        before - TOLERANCE..clock::now() + TOLERANCE
     });
     fixture.recorder.define(&Definition::Calibration(clock::Point::now()));
     let mut brackets = brackets.into_iter();
@@ -125,6 +125,22 @@ fn times_lie_between_readings_of_the_boot_clock() {
         }
     });
     assert_eq!(brackets.len(), 0);
+}
+
+#[test]
+fn a_span_begins_once_its_ring_has_been_made() {
+    let fixture = Fixture::new(None);
+    let long_ago = clock::ticks();
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    let earliest = clock::now() - 1_000_000;
+    fixture.writer().push(RANGE, b"", long_ago);
+    let mut times = Vec::new();
+    read(fixture.output.path(), |record| {
+        if let Record::Begin { time, .. } = record {
+            times.push(time);
+        }
+    });
+    assert!(matches!(times[..], [time] if time > earliest), "{times:?} before {earliest}");
 }
 
 #[test]

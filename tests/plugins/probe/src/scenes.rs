@@ -29,9 +29,9 @@ pub fn play(scene: &str, component: &str, step: &str) -> Result<()> {
             Tracing::Callback.add_domain_op("hip_api", &["hipMemset"])?;
             subscribe("hip_api", |call| log(describe(call)))?;
         }
-        ("exit in a callback", "early", "setup") => drop(subscribe("roctx", |_| std::process::exit(3))?),
-        ("guard", "early", "preinit") => drop(add_setup("early", "guard", |_| try_guard())),
-        ("panic in a callback", "early", "setup") => drop(subscribe("roctx", |_| panic!("the probe broke"))?),
+        ("exit in a callback", "early", "setup") => _ = subscribe("roctx", |_| std::process::exit(3))?,
+        ("guard", "early", "preinit") => _ = add_setup("early", "guard", |_| try_guard()),
+        ("panic in a callback", "early", "setup") => _ = subscribe("roctx", |_| panic!("the probe broke"))?,
         ("churn", "early", "setup") => start_churning(),
         ("churn", "early", "shutdown") => stop_churning(),
         ("trackers", "early", "start") => track(),
