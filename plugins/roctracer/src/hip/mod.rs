@@ -4,6 +4,7 @@ mod arguments;
 mod callback;
 mod calls;
 mod courier;
+mod current;
 mod graph_times;
 mod kernels;
 mod layout;
@@ -11,6 +12,7 @@ mod library;
 mod memory;
 mod pending;
 mod records;
+mod ring;
 mod signatures;
 mod slot;
 mod streams;
@@ -119,7 +121,7 @@ pub fn recording_starts() {
 /// Fetches the records of the work that is done. A thread that feeds the GPU is not held up when it stops
 /// the recording: those records are still accepted when they come.
 pub fn flush() {
-    if control::is_recording() || !calls::has_started_work() {
+    if control::is_recording() || !current::has_started_work() {
         own_tracer().filter(|tracer| !tracer.pending.is_empty()).inspect(|tracer| tracer.courier.flush());
     }
 }

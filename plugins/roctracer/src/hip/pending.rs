@@ -4,16 +4,15 @@
 
 use super::library::Handle;
 use super::records::{BARRIER, COPY, DISPATCH};
+use super::ring::Ring;
 use super::signatures::Work;
 use super::streams::Stream;
 use crate::devices::Side;
 use crate::lock;
-use foldhash::HashMap;
 use rocprof_rs_plugin_api::{Origin, now};
 use std::collections::BTreeMap;
-use std::collections::hash_map::{Entry as Place, OccupiedEntry};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// Set in the id of work that is not to be recorded.
@@ -34,20 +33,21 @@ pub struct Launch {
     pub bytes: u64,
     /// Of a launch through the module API.
     pub function: Handle,
+    /// Whether an earlier record has named it.
+    pub has_records: bool,
 }
 
 struct Entry {
     launch: Launch,
     /// Commands created, less records delivered. Records can come before the call has returned.
-    balance: i64,
+    balance: i32,
     has_returned: bool,
 }
 
 #[derive(Default)]
 pub struct Pending {
     last_id: AtomicU64,
-    /// Under plain locks: `dashmap`'s can need the loader's, which a constructor that waits for the GPU holds.
-    shards: [Mutex<HashMap<u64, Entry>>; 8],
+    entries: Ring<Entry>,
     /// Returned calls that await a record.
     awaited: AtomicU64,
     next_drain: AtomicU64,
@@ -68,11 +68,6 @@ impl Work {
 }
 
 impl Pending {
-    /// Runs of ids share a shard, so that launching and delivering are seldom in the same one.
-    fn shard(&self, id: u64) -> MutexGuard<'_, HashMap<u64, Entry>> {
-        lock(&self.shards[id as usize / 64 % self.shards.len()])
-    }
-
     pub fn new_id(&self) -> u64 {
         self.last_id.fetch_add(1, Relaxed) + 1
     }
@@ -94,37 +89,39 @@ impl Pending {
     }
 
     pub fn add(&self, id: u64, launch: Launch) {
-        self.shard(id).insert(id, Entry { launch, balance: 0, has_returned: false });
+        self.entries.insert(id, Entry { launch, balance: 0, has_returned: false });
     }
 
     pub fn call_returned(&self, id: u64, [dispatches, copies, barriers]: [u32; 3]) {
         let commands = [dispatches.min(1), copies, barriers]; // HIP asks about one dispatch several times
-        let mut shard = self.shard(id);
-        let Place::Occupied(mut place) = shard.entry(id) else { return };
-        let entry = place.get_mut();
-        let counted = (0..).zip(commands).filter(|&(operation, _)| entry.launch.work.counts(operation));
-        entry.balance += counted.map(|(_, count)| i64::from(count)).sum::<i64>();
-        entry.has_returned = true;
-        if entry.balance > 0 {
-            self.awaited.fetch_add(1, Relaxed);
-            entry.launch.stream.iter().for_each(|stream| stream.expect_records());
-        } else {
-            self.remove(place);
-        }
+        self.entries.update(id, |place| {
+            let Some(entry) = place else { return };
+            let counted = (0..).zip(commands).filter(|&(operation, _)| entry.launch.work.counts(operation));
+            entry.balance += counted.map(|(_, count)| count as i32).sum::<i32>();
+            entry.has_returned = true;
+            if entry.balance > 0 {
+                self.awaited.fetch_add(1, Relaxed);
+                entry.launch.stream.iter().for_each(|stream| stream.expect_records());
+            } else {
+                self.remove(id, place);
+            }
+        });
     }
 
     /// Calls `emit` with the launch that a record belongs to, and only then counts the record as delivered.
     pub fn deliver(&self, id: u64, operation: u32, emit: impl FnOnce(Option<&Launch>)) {
         let mut completes = false;
-        let launch = match self.shard(id).entry(id) {
-            Place::Occupied(mut place) => {
-                let entry = place.get_mut();
-                entry.balance -= i64::from(entry.launch.work.counts(operation));
-                completes = entry.has_returned && entry.balance <= 0;
-                Some(if completes { self.remove(place) } else { entry.launch.clone() })
+        let launch = self.entries.update(id, |place| {
+            let Some(entry) = place else { return lock(&self.retired).get(&id).cloned() };
+            entry.balance -= i32::from(entry.launch.work.counts(operation));
+            completes = entry.has_returned && entry.balance <= 0;
+            if completes {
+                return self.remove(id, place);
             }
-            Place::Vacant(_) => lock(&self.retired).get(&id).cloned(),
-        };
+            let launch = entry.launch.clone();
+            entry.launch.has_records = true;
+            Some(launch)
+        });
         emit(launch.as_ref());
         if completes {
             self.settle(launch.as_ref().and_then(|launch| launch.stream.as_deref()));
@@ -137,11 +134,12 @@ impl Pending {
     }
 
     /// The records of a graph's side branches can come after its last marker.
-    fn remove(&self, place: OccupiedEntry<u64, Entry>) -> Launch {
-        if place.get().launch.work == Work::Graph {
-            self.retire(*place.key(), place.get().launch.clone());
+    fn remove(&self, id: u64, place: &mut Option<Entry>) -> Option<Launch> {
+        let launch = place.take()?.launch;
+        if launch.work == Work::Graph {
+            self.retire(id, launch.clone());
         }
-        place.remove().launch
+        Some(launch)
     }
 
     fn retire(&self, id: u64, launch: Launch) {
@@ -154,15 +152,15 @@ impl Pending {
 
     /// Stops waiting for the returned calls whose stream `is_hopeless`.
     pub fn give_up(&self, is_hopeless: impl Fn(Option<&Stream>) -> bool) {
-        let mut keep = |&id: &u64, entry: &mut Entry| {
-            let stream = entry.launch.stream.as_deref();
-            let gives_up = entry.has_returned && is_hopeless(stream);
-            if gives_up {
-                self.retire(id, entry.launch.clone());
-                self.settle(stream);
-            }
-            !gives_up
-        };
-        self.shards.iter().for_each(|shard| lock(shard).retain(&mut keep));
+        for id in self.entries.keys() {
+            self.entries.update(id, |place| {
+                let gives_up =
+                    |entry: &mut Entry| entry.has_returned && is_hopeless(entry.launch.stream.as_deref());
+                if let Some(Entry { launch, .. }) = place.take_if(gives_up) {
+                    self.settle(launch.stream.as_deref());
+                    self.retire(id, launch);
+                }
+            });
+        }
     }
 }

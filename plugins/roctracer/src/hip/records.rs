@@ -99,7 +99,7 @@ impl Records {
         }
     }
 
-    /// How many records have arrived.
+    /// Changes as records arrive.
     pub fn count(&self) -> u64 {
         self.count.load(Relaxed)
     }
@@ -111,7 +111,7 @@ impl Records {
             return;
         }
         let _guard = hooks::protect_flush_activity();
-        self.count.fetch_add(1, Relaxed);
+        self.count.store(self.count() + 1, Relaxed);
         let graph_id = (record.command == GRAPH_KERNEL).then_some(record.correlation_id);
         let emit = |(work, times): (Finished, Times)| self.emit(&work, times);
         MENDER.with(|mender| mender.finish(graph_id)).into_iter().for_each(emit);
@@ -177,8 +177,8 @@ impl Records {
                     _ => self.copy(record.node, [source, destination], bytes),
                 }
             }
-            // Other markers are HIP's own bookkeeping.
-            BARRIER if launch.is_some_and(|launch| launch.work == Work::Barrier) => {
+            // Other markers, and a call's second, are HIP's own bookkeeping.
+            BARRIER if launch.is_some_and(|launch| launch.work == Work::Barrier && !launch.has_records) => {
                 plain(Activity(self.barrier, Name::NONE))
             }
             _ => return None,
@@ -206,14 +206,17 @@ impl Records {
     }
 }
 
+/// HIP 6 dates a barrier from its call to the arrival of its record. It waits only once the work before it is done.
 fn times(record: &Record, launch: Option<&Launch>) -> Times {
-    let stream = launch.and_then(|launch| launch.stream.as_deref());
-    let previous_end = stream.map_or(0, |stream| stream.note_end(record.end));
-    match record.operation {
-        // HIP dates a barrier from its call, on another clock. It waits only once the work before it is done.
-        BARRIER => [record.begin.min(record.end), record.end].map(|time| time.max(previous_end)),
-        _ => [record.begin.min(record.end), record.begin.max(record.end)],
+    let [begin, end] = [record.begin.min(record.end), record.begin.max(record.end)];
+    match launch.and_then(|launch| launch.stream.as_deref()) {
+        Some(stream) if record.operation != BARRIER => stream.last_end.store(end, Relaxed),
+        Some(stream) if (begin..end).contains(&stream.last_end.load(Relaxed)) => {
+            return [stream.last_end.load(Relaxed), end];
+        }
+        _ => {}
     }
+    [begin, end]
 }
 
 impl Described {

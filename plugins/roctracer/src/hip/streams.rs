@@ -7,7 +7,9 @@ use super::library::{Found, Handle, LEGACY_STREAM, Library, NULL_STREAM, PER_THR
 use crate::lock;
 use foldhash::{HashMap, HashSet};
 use rocprof_rs_plugin_api::{Field, Key, Track, TrackSpec, Value};
+use std::cell::RefCell;
 use std::ffi::c_int;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, RwLock};
@@ -26,7 +28,8 @@ pub struct Stream {
     expected: AtomicU64,
     arrived: AtomicU64,
     is_destroyed: AtomicBool,
-    last_end: AtomicU64,
+    /// When its latest kernel or copy ended.
+    pub last_end: AtomicU64,
     /// The node that its last work ran on, above its track there; 0 before that.
     node_and_track: AtomicU64,
 }
@@ -38,11 +41,6 @@ impl Stream {
 
     pub fn records_arrived(&self) {
         self.arrived.fetch_add(1, SeqCst);
-    }
-
-    /// Notes when a record ended, and returns when those before it had.
-    pub fn note_end(&self, end: u64) -> u64 {
-        self.last_end.fetch_max(end, Relaxed)
     }
 
     /// Grows as records arrive; `None` if none is awaited.
@@ -79,6 +77,11 @@ impl Stream {
 /// A handle, and for the two that stand for several streams the device and the thread.
 type Identity = (Handle, c_int, libc::pthread_t);
 
+type Recent = RefCell<Option<(Identity, Arc<Stream>)>>;
+
+// Without a destructor, since destructors launch work too.
+thread_local!(static LAST_USED: ManuallyDrop<Recent> = const { ManuallyDrop::new(RefCell::new(None)) });
+
 /// What a query from our own thread must not run into.
 #[derive(Default)]
 struct Gate {
@@ -110,8 +113,16 @@ impl Streams {
             PER_THREAD_STREAM => (handle, hip.current_device(), owner(handle)),
             _ => (handle, 0, 0),
         };
-        let known = self.live.read().ok().and_then(|live| live.get(&identity).cloned());
-        known.unwrap_or_else(|| self.add(identity, hip.current_device()))
+        LAST_USED.with(|last| match &mut *last.borrow_mut() {
+            Some((known, stream)) if *known == identity && !stream.is_destroyed.load(Relaxed) => {
+                stream.clone()
+            }
+            last => {
+                let known = self.live.read().ok().and_then(|live| live.get(&identity).cloned());
+                let stream = known.unwrap_or_else(|| self.add(identity, hip.current_device()));
+                last.insert((identity, stream)).1.clone()
+            }
+        })
     }
 
     pub fn created(&self, handle: Handle, device: c_int) {

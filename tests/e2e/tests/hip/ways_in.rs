@@ -115,6 +115,14 @@ fn hip_without_a_gpu_is_explained_and_a_program_without_hip_hears_nothing() {
 }
 
 #[test]
+fn a_runtime_that_started_without_us_is_reported() {
+    let hsa = Program::new("hsa_without_tools.c").shared("libhsa-runtime64.so.1").build();
+    let script = "import ctypes, sys; ctypes.CDLL(sys.argv[1])";
+    let output = python(&Scratch::new(), Hip::V6, &[]).args(["-c", script]).arg(hsa).succeeds();
+    assert!(output.stderr.contains("started without loading rocprof-rs"), "{output}");
+}
+
+#[test]
 fn the_layout_of_both_real_runtimes_is_read_from_their_code() {
     for hip in Hip::ALL {
         let output = profile(&Scratch::new(), hip, &[], &["counts.hip", "1"])
@@ -130,7 +138,7 @@ fn the_layout_of_both_real_runtimes_is_read_from_their_code() {
 fn call_future_hip(scratch: &Scratch, flags: &[&str]) -> Output {
     let future = Program::new("hip_future.cpp").flags(flags).shared("libamdhip64.so.12").build();
     let script = "import ctypes, sys; hip, hsa = map(ctypes.CDLL, sys.argv[1:]); hsa.hsa_init(); \
-        n = ctypes.c_int(); hip.hipBrandNew(ctypes.byref(n)); print(n.value)";
+        n = ctypes.c_int(); hip.hipBrandNew(ctypes.byref(n)); hip.deliver_kernel(); print(n.value)";
     let hsa = Hip::V6.library_dir().join("libhsa-runtime64.so.1");
     let output = python(scratch, Hip::V6, &[]).args(["-c", script]).args([future, hsa]).succeeds();
     assert_eq!(output.stdout, "42\n");
@@ -142,7 +150,7 @@ fn a_later_hip_with_another_layout_and_new_functions_is_traced_in_full() {
     for flags in [["-DARGUMENT_BYTES=840", "-O2"], ["-DARGUMENT_BYTES=4000", "-fno-omit-frame-pointer"]] {
         let scratch = Scratch::new();
         assert!(!call_future_hip(&scratch, &flags).stderr.contains("unknown layout"));
-        assert_eq!(scratch.trace("out").query("select name, dur > 0 from slice"), [["hipBrandNew", "1"]]);
+        assert_eq!(scratch.trace("out").query("select name, dur > 0 from slice"), [["hipBrandNew", "1"], ["stray", "0"]]);
     }
 }
 
@@ -151,7 +159,7 @@ fn a_layout_that_cannot_be_established_is_never_guessed() {
     let scratch = Scratch::new();
     let output = call_future_hip(&scratch, &["-DARGUMENT_BYTES=4000", "-DOPAQUE"]);
     assert!(output.stderr.contains("HIP 12.3 has an unknown layout"), "{output}");
-    assert_eq!(scratch.trace("out").query("select name, dur from slice"), [["hipBrandNew", "0"]]);
+    assert_eq!(scratch.trace("out").query("select name, dur from slice"), [["hipBrandNew", "0"], ["stray", "0"]]);
 }
 
 #[test]

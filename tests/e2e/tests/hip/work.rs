@@ -28,7 +28,7 @@ fn every_kind_of_launch_has_its_arguments_resources_and_stream() {
             &format!("select distinct printf('0x%x', {}) {of_kernels} and s.name glob 'by_*'", arguments(&["stream"])),
             &format!("select {} {of_kernels} and s.name glob 'uses_*' order by s.name", arguments(&["lds_bytes", "scratch_bytes", "vgprs", "sgprs"])),
             "select call.name from flow join slice call on call.id = slice_out join slice barrier on barrier.id = slice_in \
-             where barrier.category = 'barrier' and call.name = 'hipLaunchHostFunc' limit 1",
+             where barrier.category = 'barrier' order by call.ts",
         ]);
         let expected = [
             "by_chevrons(int*) Stream 2 2 3 4 8 4 2 100",
@@ -45,7 +45,7 @@ fn every_kind_of_launch_has_its_arguments_resources_and_stream() {
         let numbers = |row: &Vec<String>| row.iter().map(|cell| cell.parse().unwrap()).collect::<Vec<u32>>();
         assert!(matches!(numbers(&resources[0])[..], [4096, 0, 4..=32, 16..=112]), "{resources:?}");
         assert!(matches!(numbers(&resources[1])[..], [0, 2000..=2048, 4..=32, 16..=112]), "{resources:?}");
-        assert_eq!(barriers, [["hipLaunchHostFunc"]]);
+        assert_eq!(barriers.concat(), ["hipEventRecord", "hipStreamWaitEvent", "hipLaunchHostFunc"]);
         assert!(output.stderr.contains("Exposed comm."), "{output}");
     }
 }
