@@ -56,5 +56,6 @@ void deliver_kernel() {
 NEVER_CALLED(hipGetStreamDeviceId) NEVER_CALLED(hipSetDevice) NEVER_CALLED(hipDeviceGetPCIBusId)
 NEVER_CALLED(hipDeviceGetUuid) NEVER_CALLED(hipDeviceSynchronize) NEVER_CALLED(hipStreamQuery)
 NEVER_CALLED(hipStreamIsCapturing) NEVER_CALLED(hipThreadExchangeStreamCaptureMode)
+NEVER_CALLED(hipStreamGetFlags) NEVER_CALLED(hipStreamSynchronize) NEVER_CALLED(hipLaunchHostFunc)
 NEVER_CALLED(hipPeekAtLastError) NEVER_CALLED(hipGraphGetNodes) NEVER_CALLED(hipGraphNodeGetType)
 }

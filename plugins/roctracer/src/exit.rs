@@ -21,7 +21,7 @@ impl Drop for Watch {
 pub fn watch_main_thread() {
     thread_local!(static WATCH: Watch = const { Watch });
     // SAFETY: `gettid` has no preconditions.
-    if unsafe { libc::gettid() } as u32 == std::process::id() {
+    if unsafe { libc::syscall(libc::SYS_gettid) } as u32 == std::process::id() {
         WATCH.with(|_| ());
     }
 }

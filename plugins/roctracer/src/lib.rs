@@ -95,6 +95,9 @@ extern "C" fn OnLoad(
 ) -> bool {
     guard(|| {
         HSA_TABLE.store(table, SeqCst);
+        if preflight::is_diagnosing() {
+            return;
+        }
         if Roctracer::with(|_| ()).is_some() {
             // SAFETY: this is ROCr's table, which it has reset if HSA was shut down meanwhile.
             unsafe { hsa::attach(table) }.ok();

@@ -4,8 +4,16 @@ use crate::kernel_filter::KernelFilter;
 use crate::{Options, devices};
 use rocprof_rs_plugin_api::{Doctor, Launch, Preflight, Result, Severity};
 use std::fs::File;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub struct Checks;
+
+static IS_DIAGNOSING: AtomicBool = AtomicBool::new(false);
+
+/// Asking HIP for its version starts it, and ROCr then finds this library in a process that is not profiled.
+pub fn is_diagnosing() -> bool {
+    IS_DIAGNOSING.load(Relaxed)
+}
 
 pub fn open_driver() -> Result<File, String> {
     File::options().read(true).write(true).open("/dev/kfd").map_err(|error| format!("/dev/kfd: {error}"))
@@ -21,6 +29,15 @@ impl Preflight for Checks {
     }
 
     fn diagnose(doctor: &mut Doctor) -> Result<()> {
+        IS_DIAGNOSING.store(true, Relaxed);
+        match crate::self_test::hip_version() {
+            Ok(version) => doctor.works(format!("found {version}")),
+            Err(error) => doctor.problem(
+                Severity::Warning,
+                format!("{error:#}"),
+                "Install ROCm 6 or later. A program that brings its own, as PyTorch does, is traced all the same.",
+            ),
+        }
         if let Err(error) = open_driver() {
             doctor.problem(
                 Severity::Error,

@@ -32,6 +32,14 @@ macro_rules! call {
     }};
 }
 
+/// The version of the HIP that the machine's programs find. Asking for it does not need a GPU.
+pub fn hip_version() -> Result<String> {
+    let (hip, mut version) = (open("libamdhip64")?, 0);
+    call!(hip.hipRuntimeGetVersion(&mut version => *mut c_int));
+    let path = crate::libraries::paths_of(crate::hip::LIBRARY).pop().unwrap_or_default();
+    Ok(format!("HIP {}.{} ({})", version / 10_000_000, version / 100_000 % 100, path.display()))
+}
+
 pub fn launch_one_kernel() -> Result<()> {
     type Text = *const c_char;
     let (hip, compiler) = (open("libamdhip64")?, open("libhiprtc")?);

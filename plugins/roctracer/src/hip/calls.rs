@@ -129,7 +129,8 @@ impl Api {
             return false;
         };
         let role = if tracer.is_forked.load(Relaxed) { Role::Plain } else { signature.role };
-        let correlation_id = if let Role::Starts(work) = role { self.correlation_id(tracer, work) } else { 0 };
+        let correlation_id =
+            if let Role::Starts(work) = role { self.correlation_id(tracer, work) } else { 0 };
         let hooks: [Hook; 2] = if role == Role::Plain {
             if !operation.is_wanted() {
                 return false;
@@ -218,4 +219,3 @@ pub fn wants_command(tracer: &Tracer, operation: u32) -> bool {
         .with_borrow_mut(of_current_call)
         .unwrap_or_else(|| operation == DISPATCH || control::is_recording())
 }
-

@@ -11,7 +11,7 @@ use super::slot::Holder;
 use super::streams::Stream;
 use crate::lock;
 use rocprof_rs_plugin_api::anyhow::bail;
-use rocprof_rs_plugin_api::{Result, Severity, guard, note};
+use rocprof_rs_plugin_api::{Result, Severity, guard, note, tracing};
 use std::ffi::c_void;
 use std::ptr::{from_ref, null, null_mut};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -192,6 +192,7 @@ impl Worker {
     }
 
     fn give_up(&mut self, stream: &Stream) {
+        tracing::info!("waited in vain for a stream's records");
         self.has_given_up = true;
         self.tracer.pending.give_up(|other| other.is_some_and(|other| std::ptr::eq(other, stream)));
     }
@@ -244,6 +245,13 @@ impl Worker {
             }
             return self.await_silence();
         }
+        let used_devices = devices.filter(|&device| streams.has_used(device));
+        if !pending.is_empty() || self.has_given_up {
+            for device in used_devices.clone() {
+                library.set_device(device);
+                library.close_null_streams_batch();
+            }
+        }
         let deadline = Instant::now() + courier.exit_timeout;
         let (mut last_count, mut last_sign_of_life) = (0, Instant::now());
         while !pending.is_empty() || self.has_given_up {
@@ -255,9 +263,8 @@ impl Worker {
             };
             let found: Vec<_> = streams.awaited().iter().map(|stream| self.nudge(stream)).collect();
             let has_hidden_work = self.has_given_up || found.is_empty() || found.contains(&Found::OutOfReach);
-            let used_devices = devices.clone().filter(|&device| streams.has_used(device));
             let is_running = found.contains(&Found::Running)
-                | (has_hidden_work && used_devices.filter(null_stream_is_running).count() > 0);
+                | (has_hidden_work && used_devices.clone().filter(null_stream_is_running).count() > 0);
             let count = self.tracer.records.count();
             if is_running || std::mem::replace(&mut last_count, count) != count {
                 last_sign_of_life = Instant::now();
@@ -270,8 +277,11 @@ impl Worker {
                 );
                 return note(Severity::Warning, &text);
             }
-            if !is_running && (pending.is_empty() || last_sign_of_life.elapsed() > PATIENCE) {
+            if !is_running && pending.is_empty() {
                 break;
+            }
+            if !is_running && last_sign_of_life.elapsed() > PATIENCE {
+                return tracing::info!("waited in vain for records at exit");
             }
             std::thread::sleep(POLL);
         }

@@ -38,7 +38,8 @@ fn address(key: Key, address: Handle) -> Field<'static> {
 }
 
 impl Current {
-    pub const NONE: Self = Self { arguments: Arguments::NONE, id: 0, commands: [0; 3], has_span: false, graph_size: 0 };
+    pub const NONE: Self =
+        Self { arguments: Arguments::NONE, id: 0, commands: [0; 3], has_span: false, graph_size: 0 };
 
     pub fn enter(&mut self, tracer: &Tracer, function: &Function) {
         let (Tracer { library, streams, .. }, arguments) = (tracer, &self.arguments);

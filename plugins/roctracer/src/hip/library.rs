@@ -66,6 +66,9 @@ functions! {
     uuid = "hipDeviceGetUuid": fn(*mut [u8; 16], c_int) -> c_int,
     synchronize = "hipDeviceSynchronize": fn() -> c_int,
     query = "hipStreamQuery": fn(Handle) -> c_int,
+    stream_flags = "hipStreamGetFlags": fn(Handle, *mut u32) -> c_int,
+    synchronize_stream = "hipStreamSynchronize": fn(Handle) -> c_int,
+    call_host = "hipLaunchHostFunc": fn(Handle, extern "C" fn(u64), u64) -> c_int,
     is_capturing = "hipStreamIsCapturing": fn(Handle, *mut c_int) -> c_int,
     exchange_capture_mode = "hipThreadExchangeStreamCaptureMode": fn(*mut c_int) -> c_int,
     graph_nodes = "hipGraphGetNodes": fn(Handle, *mut Handle, *mut usize) -> c_int,
@@ -161,6 +164,38 @@ impl Library {
             Some(0) => Found::Done,
             Some(NOT_READY) => Found::Running,
             _ => Found::OutOfReach,
+        }
+    }
+
+    /// For a stream that is done, makes HIP deliver what a query does not: HIP 7 holds on to a batch that ends
+    /// in a blocking copy. The null stream then waits for all blocking streams, and their next work for it.
+    ///
+    /// # Safety
+    /// As for [`nudge`](Self::nudge).
+    pub unsafe fn synchronize_stream(&self, stream: Handle) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.synchronize_stream)(stream) };
+    }
+
+    /// The same for the null stream and all that it waits for, without waiting here.
+    pub fn close_null_streams_batch(&self) {
+        extern "C" fn nothing(_: u64) {}
+        // SAFETY: the null stream is always valid.
+        unsafe { (self.call_host)(NULL_STREAM, nothing, 0) };
+    }
+
+    /// Whether work on the null stream would have to wait for this one.
+    ///
+    /// # Safety
+    /// As for [`nudge`](Self::nudge).
+    pub unsafe fn holds_up_null_stream(&self, stream: Handle) -> bool {
+        const NON_BLOCKING: u32 = 1;
+        let mut flags = 0;
+        // SAFETY: the caller's promise.
+        unsafe {
+            (self.stream_flags)(stream, &mut flags) == 0
+                && flags & NON_BLOCKING == 0
+                && self.nudge(stream) != Found::Done
         }
     }
 

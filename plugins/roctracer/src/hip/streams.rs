@@ -27,6 +27,8 @@ pub struct Stream {
     /// Calls that have awaited records, and those of them that no longer do.
     expected: AtomicU64,
     arrived: AtomicU64,
+    /// What `expected` was when we last synchronised it.
+    synchronized_at: AtomicU64,
     is_destroyed: AtomicBool,
     /// When its latest kernel or copy ended.
     pub last_end: AtomicU64,
@@ -136,6 +138,7 @@ impl Streams {
             device,
             expected: 0.into(),
             arrived: 0.into(),
+            synchronized_at: 0.into(),
             is_destroyed: false.into(),
             last_end: 0.into(),
             node_and_track: 0.into(),
@@ -204,6 +207,17 @@ impl Streams {
         streams
     }
 
+    /// Only while `is_querying` is set.
+    fn is_null_stream_held_up(&self, device: c_int, hip: &Library) -> bool {
+        let live: Vec<_> = self.live.read().iter().flat_map(|live| live.values().cloned()).collect();
+        live.iter().filter(|stream| stream.device == device).any(|stream| match stream.handle {
+            NULL_STREAM => false,
+            PER_THREAD_STREAM => stream.progress().is_some(),
+            // SAFETY: a call that destroys the stream marks it so, and then waits for `is_querying`.
+            handle => !stream.is_destroyed.load(SeqCst) && unsafe { hip.holds_up_null_stream(handle) },
+        })
+    }
+
     /// Makes HIP deliver the stream's records. For one thread only, in relaxed capture mode.
     pub fn nudge(&self, stream: &Stream, hip: &Library) -> Found {
         {
@@ -219,6 +233,16 @@ impl Streams {
         hip.set_device(stream.device);
         // SAFETY: a call that destroys the stream waits for `is_querying`.
         let found = unsafe { hip.nudge(stream.handle.max(LEGACY_STREAM)) };
+        let goal = stream.goal();
+        if found == Found::Done
+            && stream.progress().is_some()
+            && stream.synchronized_at.load(Relaxed) != goal
+            && (stream.handle != NULL_STREAM || !self.is_null_stream_held_up(stream.device, hip))
+        {
+            stream.synchronized_at.store(goal, Relaxed);
+            // SAFETY: as above.
+            unsafe { hip.synchronize_stream(stream.handle) };
+        }
         lock(&self.gate).is_querying = false;
         self.query_ended.notify_all();
         found

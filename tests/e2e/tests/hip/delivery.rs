@@ -17,9 +17,9 @@ fn kernels_so_far(scratch: &Scratch) -> i64 {
 
 #[test]
 fn an_idle_worker_that_is_killed_keeps_all_900_kernels() {
-    for (hip, mode) in
-        Hip::ALL.into_iter().flat_map(|hip| ["stream", "null", "copy", "graph"].map(|mode| (hip, mode)))
-    {
+    for (hip, mode) in Hip::ALL.into_iter().flat_map(|hip| {
+        ["stream", "null", "copy", "readback", "null-readback", "graph"].map(|mode| (hip, mode))
+    }) {
         let scratch = Scratch::new();
         let mut running = start_idle(&scratch, hip, mode);
         wait_until(&format!("{hip:?} delivers in mode {mode}"), || kernels_so_far(&scratch) == 900);
@@ -79,4 +79,23 @@ fn the_wait_at_exit_is_bounded_and_explained() {
         ways_in::ctypes(&scratch, Hip::V6, &options, 3, &[16]).env("FAKE_GPU_KERNELS", "tuned=1500000000");
     let output = command.succeeds();
     assert!(output.stderr.contains("still busy 200ms after"), "{output}");
+}
+
+#[test]
+fn the_example_leaves_nothing_to_wait_for_at_exit() {
+    for hip in Hip::ALL {
+        let example = Program::new(e2e::checkout().join("examples/hip/heat.hip")).hip(hip);
+        let header = e2e::checkout().join("plugins/roctx/include");
+        let roctx = Hip::V7.library_dir().join("libroctx64.so.4");
+        let scratch = Scratch::new();
+        std::fs::copy(&roctx, scratch.path("libroctx64.so.4")).unwrap();
+        let program = example.flags(["-I".as_ref(), header.as_os_str(), roctx.as_os_str()]).build();
+        let command =
+            profiler(&scratch, hip, &["--set", "plugins.roctracer.exit_timeout=3600s"]).arg(program);
+        let (_, trace) = complete(&scratch, command.env("LD_LIBRARY_PATH", scratch.path("")));
+        assert_eq!(
+            trace.counts([LAUNCHED_KERNELS, "select count(*) from slice where name glob 'step *'"]),
+            [160, 40]
+        );
+    }
 }

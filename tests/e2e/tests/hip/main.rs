@@ -24,10 +24,11 @@ fn profile(scratch: &Scratch, hip: Hip, options: &[&str], command: &[&str]) -> C
     profiler(scratch, hip, options).arg(Program::new(command[0]).hip(hip).build()).args(&command[1..])
 }
 
-/// Runs a command that must miss nothing, and say so.
+/// Runs a command that must miss no record, nor wait for one that never comes.
 #[track_caller]
 fn complete(scratch: &Scratch, command: Cmd) -> (Output, Trace) {
-    let output = command.succeeds();
+    let output = command.env("ROCPROF_RS_LOG", "info").succeeds();
+    assert!(!output.stderr.contains("waited in vain"), "{output}");
     assert!(!output.stderr.contains("missing") && !output.stderr.contains("exit_timeout"), "{output}");
     (output, scratch.trace("out"))
 }

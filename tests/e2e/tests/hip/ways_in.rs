@@ -28,6 +28,18 @@ fn python_keeps_ten_thousand_kernels_without_a_final_sync_in_twenty_runs_of_twen
 }
 
 #[test]
+fn python_keeps_the_work_before_a_last_blocking_copy() {
+    for (hip, stream) in
+        Hip::ALL.into_iter().flat_map(|hip| ["null", "own", "per-thread"].map(|name| (hip, name)))
+    {
+        let scratch = Scratch::new();
+        let (_, trace) = complete(&scratch, ctypes(&scratch, hip, &[], 4, &[16]).env("READ_BACK", stream));
+        let copies = "select count(*) from slice where category = 'memory_copy'";
+        assert_eq!(trace.counts([LAUNCHED_KERNELS, copies]), [5, 1], "{hip:?} {stream}");
+    }
+}
+
+#[test]
 fn namesakes_in_different_modules_keep_their_own_resources_and_hsa_may_start_first() {
     for hip in Hip::ALL {
         let scratch = Scratch::new();
@@ -150,7 +162,10 @@ fn a_later_hip_with_another_layout_and_new_functions_is_traced_in_full() {
     for flags in [["-DARGUMENT_BYTES=840", "-O2"], ["-DARGUMENT_BYTES=4000", "-fno-omit-frame-pointer"]] {
         let scratch = Scratch::new();
         assert!(!call_future_hip(&scratch, &flags).stderr.contains("unknown layout"));
-        assert_eq!(scratch.trace("out").query("select name, dur > 0 from slice"), [["hipBrandNew", "1"], ["stray", "0"]]);
+        assert_eq!(
+            scratch.trace("out").query("select name, dur > 0 from slice"),
+            [["hipBrandNew", "1"], ["stray", "0"]]
+        );
     }
 }
 
@@ -159,7 +174,10 @@ fn a_layout_that_cannot_be_established_is_never_guessed() {
     let scratch = Scratch::new();
     let output = call_future_hip(&scratch, &["-DARGUMENT_BYTES=4000", "-DOPAQUE"]);
     assert!(output.stderr.contains("HIP 12.3 has an unknown layout"), "{output}");
-    assert_eq!(scratch.trace("out").query("select name, dur from slice"), [["hipBrandNew", "0"], ["stray", "0"]]);
+    assert_eq!(
+        scratch.trace("out").query("select name, dur from slice"),
+        [["hipBrandNew", "0"], ["stray", "0"]]
+    );
 }
 
 #[test]
