@@ -8,7 +8,7 @@ comgr = str(next(runtime.parent.glob("libamd_comgr.so.?")))
 os.environ.update(HIP_PATH=str(runtime), COMGR_PATH=comgr, COMGR_3_PATH=comgr)
 os.environ.update(DEV="HIP", CACHELEVEL="0", PARALLEL="0")
 
-from tinygrad import GlobalCounters, Tensor  # noqa: E402
+from tinygrad import GlobalCounters, Tensor
 
 inputs, weights = Tensor.empty(32, 16), Tensor.empty(16, 4)
 for _ in range(10):
