@@ -3,7 +3,7 @@
 use crate::measure::{Figures, measure};
 use crate::report::Report;
 use crate::table::{Row, Target};
-use e2e::{Cmd, Program, Scratch, cdylib, checkout};
+use e2e::{Cmd, Program, Scratch, checkout};
 use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,8 +14,6 @@ pub const OUT: &str = "out";
 pub struct Bench {
     pub scratch: Scratch,
     pub rows: RefCell<Vec<Row>>,
-    /// The drop-in ROCTx library, which does next to nothing by itself.
-    pub roctx: PathBuf,
     pub floor: PathBuf,
     pub ranges: PathBuf,
     is_quick: bool,
@@ -23,15 +21,9 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(is_quick: bool) -> Self {
-        // Programs look for it by its soname.
-        let dropin = cdylib("rocprof-rs-roctx-dropin");
-        let roctx = dropin.with_extension("so.4");
-        fs::copy(dropin, &roctx).expect("a copy of the drop-in library");
-        let headers = checkout().join("plugins/roctx/include");
-        let ranges = program("ranges.c").flags([Path::new("-I"), &headers]).link(&roctx).build();
+        let ranges = program("ranges.c").roctx().build();
         let floor = program("floor.c").shared("libfloor.so").build();
-        let bench =
-            Self { scratch: Scratch::new(), rows: RefCell::default(), roctx, floor, ranges, is_quick };
+        let bench = Self { scratch: Scratch::new(), rows: RefCell::default(), floor, ranges, is_quick };
         // The first run unpacks the bundled libraries.
         measure(bench.record(&[]).arg("true"));
         bench

@@ -5,13 +5,13 @@ use crate::measure::{Figures, measure};
 use crate::peers::{Lttng, Tracy};
 use crate::table::Target::{self, AtLeast, AtMost};
 use crate::table::{amount, megabytes, time};
-use e2e::{Cmd, cdylib, python};
+use e2e::{Cmd, Roctx, cdylib, python};
+use std::path::Path;
 
 const RANGES: u64 = 4_000_000;
 const ROUNDS: usize = 7;
 pub const COST: &str = "thread_cpu_ns";
-const SHAPES: [(&str, &str); 2] =
-    [("repeated", "repeated names"), ("numbered", "a new 55-byte name each time")];
+const SHAPES: [(&str, &str); 2] = [("repeated", "repeated names"), ("numbered", "new 55-byte names")];
 
 fn unprofiled(bench: &Bench, shape: &str, count: u64, threads: u64) -> Cmd {
     bench.scratch.command(&bench.ranges).args(range_arguments(shape, count, threads))
@@ -85,15 +85,24 @@ pub fn peers(bench: &Bench) {
 }
 
 pub fn threads(bench: &Bench) {
-    // Each thread makes enough ranges for its buffers to have reached their full size early on.
-    let count = bench.size(500_000);
+    // So many that each of 64 threads has its full buffers early on.
+    let total = bench.size(12_800_000);
     for (shape, names) in SHAPES {
-        let on = |threads| bench.record_ranges(shape, count * if threads < 64 { 8 } else { 1 }, threads);
+        let on = |threads| bench.record_ranges(shape, total / threads, threads);
         let [one, two, many] = bench.best_of(3, [&|| on(1), &|| on(2), &|| on(64)]);
         for (threads, figures) in [(2, two), (64, many)] {
-            let detail = format!("{} against {} on one", time(figures[COST]), time(one[COST]));
-            let more = (figures[COST] / one[COST] - 1.0) * 100.0;
-            bench.row(format!("{threads} threads, {names}"), detail, more, "% more", AtMost(10.0));
+            for (scope, figure, ranges) in [("on each", COST, 1), ("in all", "cpu_ns", total)] {
+                let [cost, alone] = [&figures, &one].map(|figures| figures[figure] / ranges as f64);
+                let detail = format!("{} against {} on one", time(cost), time(alone));
+                let more = (cost / alone - 1.0) * 100.0;
+                bench.row(
+                    format!("{threads} threads, {names}, {scope}"),
+                    detail,
+                    more,
+                    "% more",
+                    AtMost(10.0),
+                );
+            }
         }
     }
 }
@@ -120,14 +129,15 @@ pub fn paused(bench: &Bench) {
 
 pub fn from_python(bench: &Bench) {
     let count = bench.size(RANGES / 4);
-    let run =
-        |command: Cmd, library| measure(command.arg(source("ranges.py")).arg(library).arg(count.to_string()));
+    let run = |command: Cmd, library: &Path| {
+        measure(command.arg(source("ranges.py")).arg(library).arg(count.to_string()))
+    };
     let [alone, floor, ours] = bench.best_of(
         ROUNDS,
         [
-            &|| run(bench.scratch.command(python()), &bench.roctx),
+            &|| run(bench.scratch.command(python()), &Roctx::library()),
             &|| run(bench.scratch.command(python()), &bench.floor),
-            &|| run(bench.record(&[]).arg(python()), &bench.roctx),
+            &|| run(bench.record(&[]).arg(python()), &Roctx::library()),
         ],
     );
     bench.expect(OUT, "ranges", count);

@@ -5,38 +5,39 @@ use crate::hip;
 use crate::measure::{Figures, measure};
 use crate::ranges::{COST, floor};
 use crate::table::Target::{AtLeast, AtMost};
-use crate::table::{amount, time};
+use crate::table::{amount, megabytes, time};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 pub const EXPORTS: &str = "exports";
 
-/// Exports [`OUT`] into a fresh [`EXPORTS`].
+/// Exports [`OUT`] into a fresh [`EXPORTS`], without a summary.
 pub fn export(bench: &Bench, format: &str) -> Figures {
+    export_with(bench, &["-f", format, "--quiet"])
+}
+
+fn export_with(bench: &Bench, options: &[&str]) -> Figures {
     bench.remove(EXPORTS);
-    measure(bench.scratch.rocprof(["export", OUT, "-f", format, "-d", EXPORTS]))
+    measure(bench.scratch.rocprof(["export", OUT, "-d", EXPORTS]).args(options))
 }
 
 pub fn perfetto(bench: &Bench) {
-    for (full_count, rounds) in [(10_000_000, 5), (100_000_000, 1)] {
-        let count = bench.size(full_count);
-        bench.record_ranges("repeated", count, 1);
-        let [floor, export] = bench.best_of(rounds, [&|| floor(bench), &|| export(bench, "pftrace")]);
-        let what = |aspect| format!("Perfetto export of {} ranges, {aspect}", amount(count));
-        if rounds > 1 {
-            let cost = export["cpu_ns"] / count as f64;
-            bench.row(
-                what("CPU"),
-                format!("{} a range", time(cost)),
-                cost / floor[COST],
-                " floors",
-                AtMost(4.0),
-            );
-            let size = bench.bytes_in(EXPORTS) / count as f64;
-            bench.row(what("size"), String::new(), size, " bytes a range", AtMost(32.0));
-        }
-        let detail = format!("done in {}", time(export["wall_ns"]));
-        bench.row(what("memory"), detail, export["memory_bytes"] / 1e6, " MB", AtMost(256.0));
+    let count = bench.size(10_000_000);
+    bench.record_ranges("repeated", count, 1);
+    let [floor, with_summary, alone] =
+        bench.best_of(5, [&|| floor(bench), &|| export_with(bench, &[]), &|| export(bench, "pftrace")]);
+    for (what, figures) in [("Perfetto export", &alone), ("Perfetto export and the summary", &with_summary)] {
+        let cost = figures["cpu_ns"] / count as f64;
+        bench.row(what, format!("{} a range", time(cost)), cost / floor[COST], " floors", AtMost(4.0));
+    }
+    let size = bench.bytes_in(EXPORTS);
+    bench.row("Perfetto export, size", megabytes(size), size / count as f64, " bytes a range", AtMost(32.0));
+
+    bench.record_ranges("repeated", 10 * count, 1);
+    for (count, figures) in [(count, with_summary), (10 * count, export_with(bench, &[]))] {
+        let what = format!("Perfetto export, memory at {} ranges", amount(count));
+        let detail = format!("done in {}", time(figures["wall_ns"]));
+        bench.row(what, detail, figures["memory_bytes"] / 1e6, " MB", AtMost(256.0));
     }
     [OUT, EXPORTS].into_iter().for_each(|directory| bench.remove(directory));
 }

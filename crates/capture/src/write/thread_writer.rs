@@ -43,6 +43,7 @@ enum Purpose {
 }
 
 const RECENT_TEXTS: usize = 512;
+const MOST_FILLER_WORDS: usize = 64;
 
 /// One thread's writer. When its thread ends, another can adopt it and go on in the same chunk.
 pub struct ThreadWriter {
@@ -252,6 +253,7 @@ impl ThreadWriter {
         if self.stream.number() == DEFINITIONS_STREAM {
             self.stream = self.recorder.new_stream();
         }
+        self.fill_up();
         let Some(point) = self.stream.next_chunk(self.launches) else { return false };
         // Definitions that a full disk held back get another chance.
         self.recorder.open();
@@ -259,6 +261,17 @@ impl ThreadWriter {
         self.recent_texts.fill(0);
         self.is_introduced = false;
         true
+    }
+
+    /// Fills the last few words of the chunk with a record that changes nothing. Whole chunks stay aligned in
+    /// their file, where the kernel stores them in three quarters of the time.
+    fn fill_up(&mut self) {
+        let restated = Head::new(tag::LEVEL, 0, 0, self.nesting[0].recorded_depth);
+        self.stream.cursor().append(|_, room| {
+            let room = Some(room).filter(|room| self.is_introduced && room.len() <= MOST_FILLER_WORDS)?;
+            room.fill(restated.0);
+            Some(room.len())
+        });
     }
 
     fn put(&mut self, words: &[u64]) -> bool {
