@@ -171,12 +171,17 @@ impl Judge<'_> {
         let cause = self.analysis.idle.causes.iter().find(|cause| {
             let Blame { stage, ranges, call, function } = &cause.blame;
             let has_a_name = !ranges.is_empty() || function.is_some();
-            *stage == Stage::Host && call.is_none() && has_a_name && cause.total_ns / cause.gaps > DISPATCH_NS
+            let is_on_host = matches!(stage, Stage::Host | Stage::HostOrCall);
+            is_on_host && call.is_none() && has_a_name && cause.total_ns / cause.gaps > DISPATCH_NS
         })?;
         let function =
             cause.blame.function.as_ref().map(|name| format!(", mostly in {name}")).unwrap_or_default();
+        let doing = match cause.blame.stage {
+            Stage::Host => "runs its own code",
+            _ => "runs its own code or untraced calls",
+        };
         let text = format!(
-            "Host-bound: the GPU is idle for {} while the launching thread runs its own code{}{function}.",
+            "Host-bound: the GPU is idle for {} while the launching thread {doing}{}{function}.",
             self.idle(cause.total_ns),
             within(&cause.blame),
         );

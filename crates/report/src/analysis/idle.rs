@@ -37,6 +37,8 @@ pub struct Idle {
 pub enum Stage {
     /// Its thread had not finished launching it.
     Host,
+    /// The same, where no call was recorded or selected: the thread's own code cannot be told from its calls.
+    HostOrCall,
     /// It was launched and had not started.
     Queued,
     /// Its launch is not in the capture.

@@ -7,7 +7,7 @@ use super::named::{Groups, Named};
 use super::ranks::{RankTimes, Ranks};
 use super::samples::Samples;
 use super::series::{self, Series};
-use super::spans::{self, RowId, Spans};
+use super::spans::{self, RowId, Spans, Subject};
 use super::symptoms::Symptoms;
 use super::threads::{Activity, Effect, Thread};
 use super::tree::Tree;
@@ -208,9 +208,11 @@ impl<'a> Sweep<'a> {
             }
         }
         let tables = self.spans.finish(catalog, layout, groups);
+        let has_calls = tables.iter().any(|table| table.subject == Subject::Calls && table.count > 0);
+        let on_host = if has_calls { Stage::Host } else { Stage::HostOrCall };
         let describe = |cause: Cause, function: Option<u32>| {
             let (stage, activity) = match cause {
-                Cause::Host(activity) => (Stage::Host, activity),
+                Cause::Host(activity) => (on_host, activity),
                 Cause::Queued => (Stage::Queued, Activity::NOTHING),
                 Cause::Unknown => (Stage::Unknown, Activity::NOTHING),
             };

@@ -76,7 +76,10 @@ pub fn render(diff: &Diff, screen: &Screen, rows: usize) -> String {
     }
     page.space();
     let count = |verdict| diff.changes.iter().filter(|change| change.verdict == verdict).count() as u64;
-    if !diff.changes.iter().any(Change::is_sure) {
+    if diff.changes.is_empty() {
+        let text = "There is nothing to compare: neither capture has kernels, copies, calls or ranges.";
+        page.paragraph(Style::Plain, "", text);
+    } else if !diff.changes.iter().any(Change::is_sure) {
         page.paragraph(Style::Plain, "", "Nothing changed by more than noise.");
     }
     if count(Verdict::Noise) > 0 {

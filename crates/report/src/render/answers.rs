@@ -155,12 +155,13 @@ pub fn repeated_ranges(tree: &[RangeNode], rows: usize) -> [Grid; 2] {
 /// What the launching thread was doing, in a few words.
 pub fn blame(blame: &Blame) -> String {
     let ranges = blame.ranges[blame.ranges.len().saturating_sub(2)..].join(" > ");
-    match (blame.stage, &blame.call, ranges.is_empty()) {
-        (Stage::Queued, ..) => "launched, not yet started".into(),
-        (Stage::Unknown, ..) => "launch not recorded".into(),
-        (Stage::Host, call, true) => call.clone().unwrap_or("host code".into()),
-        (Stage::Host, call, false) => format!("{} in {ranges}", call.as_deref().unwrap_or("host code")),
-    }
+    let doing = match blame.stage {
+        Stage::Queued => "launched, not yet started",
+        Stage::Unknown => "launch not recorded",
+        Stage::Host => blame.call.as_deref().unwrap_or("host code"),
+        Stage::HostOrCall => "host code or calls",
+    };
+    if ranges.is_empty() { doing.into() } else { format!("{doing} in {ranges}") }
 }
 
 pub fn idle_causes(idle: &Idle, rows: usize) -> Grid {

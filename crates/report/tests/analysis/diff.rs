@@ -110,3 +110,9 @@ fn thresholds_are_percentages() {
     assert_eq!(["5%", "2.5", " 0 % "].map(|text| parse_percent(text).unwrap()), [5.0, 2.5, 0.0]);
     assert!(["", "%", "-1%", "five", "nan", "5%%"].iter().all(|text| parse_percent(text).is_err()));
 }
+
+#[test]
+fn captures_without_spans_are_not_called_unchanged() {
+    let text = diff(Kind::KERNEL, &[], &[]).render(&Screen::PLAIN, 0);
+    assert!(text.contains("nothing to compare") && !text.contains("Nothing changed"), "{text}");
+}

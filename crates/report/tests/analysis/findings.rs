@@ -74,6 +74,22 @@ fn host_bound() {
     assert_eq!(loading(50), []);
 }
 
+#[test]
+fn a_wait_that_was_not_traced_is_not_called_the_programs_own_code() {
+    let (mut script, rank) = Script::alone();
+    for at in (0..20).map(|step| step * 1000) {
+        script.range(rank, "step", at..at + 1000, |script| {
+            script.kernel(rank, "k", at, at + 10..at + 110);
+            script.call(rank, Kind::SYNC, "wait", at + 6..at + 999);
+        });
+    }
+    script.forget_calls();
+    let report = script.report();
+    assert!(report.analysis.findings[0].text.ends_with("its own code or untraced calls in \"step\"."));
+    let text = report.full(&rocprof_rs_report::Screen::PLAIN, 0);
+    assert!(text.contains("host code or calls in step") && !text.contains("host code in"), "{text}");
+}
+
 /// The sentences about four ranks, of which rank 2 takes `extra` microseconds longer.
 fn about_ranks(extra: u64, step: impl Fn(&mut Script, Rank, u64)) -> Vec<String> {
     let mut script = Script::default();

@@ -186,6 +186,11 @@ impl Script {
         (sample.shape, sample.stack, sample.value) = (Shape::SAMPLE, stack, 1e6);
     }
 
+    /// Leaves out all calls, as tracing only kernels and ranges does.
+    pub fn forget_calls(&mut self) {
+        self.events.retain(|event| matches!(event.kind, Kind::KERNEL | Kind::RANGE));
+    }
+
     pub fn report(mut self) -> Report {
         self.events.sort_by_key(|event| event.begin);
         self.facts.events = self.events.len() as u64;
