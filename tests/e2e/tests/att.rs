@@ -273,6 +273,8 @@ fn the_program_does_not_start_without_a_usable_sdk_or_with_bad_options() {
     {
         assert_has(&with_sdk(&[flag, value]).fails().stderr, &[value]);
     }
+    assert_has(&with_sdk(&["--att-activity", "8"]).fails().stderr, &["--att-activity", "import att"]);
+    assert_has(&with_sdk(&["--att-library-path", "/opt/rocm/lib"]).fails().stderr, &["decoder is built in"]);
     assert!(!scratch.path("started").exists());
 }
 
