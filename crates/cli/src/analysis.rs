@@ -103,7 +103,10 @@ impl Analysis<'_> {
         let request = ExportRequest { staging: staging.path().into(), formats, attachments, tables_only };
         let mut reply: ExportReply = self.host.run_job(plugin, names::EXPORT, &request, Some(view))?;
         match exports {
-            Exports::To(_) => staging.publish()?.into_iter().for_each(|file| note_renamed(&mut reply, &file)),
+            Exports::To(_) => {
+                note_leftovers(&mut reply, &staging);
+                staging.publish()?.into_iter().for_each(|file| note_renamed(&mut reply, &file));
+            }
             _ => reply.files.clear(),
         }
         // An exporter's advice cannot know the directory.
@@ -111,6 +114,19 @@ impl Analysis<'_> {
         reply.notes.iter_mut().for_each(|(_, text)| *text = text.replace("rocprof-rs export DIR", &command));
         Ok(reply)
     }
+}
+
+/// The summary names a set of files by a pattern, and an earlier export may have cut or chosen otherwise.
+fn note_leftovers(reply: &mut ExportReply, staging: &Staging) {
+    let leftovers: Vec<_> = reply.files.iter().flat_map(|file| staging.leftovers(&file.path)).collect();
+    let Some((first, others)) = leftovers.split_first() else { return };
+    let which = match others.len() {
+        0 => format!("{first} is"),
+        more => format!("{first} and {more} more are"),
+    };
+    let note =
+        format!("{which} from an earlier export, and may not agree with this one; -d DIR keeps them apart");
+    reply.notes.push((Severity::Warning, note));
 }
 
 fn note_renamed(reply: &mut ExportReply, Renamed { wanted, given }: &Renamed) {

@@ -73,6 +73,17 @@ impl Staging {
         self.folder.path().join(FILES)
     }
 
+    /// Our earlier files that fit `pattern`, a path with one `*`, and that publishing will not replace.
+    pub fn leftovers(&self, pattern: &str) -> Vec<String> {
+        let Some((start, end)) = pattern.split_once('*') else { return Vec::new() };
+        let ledger = Ledger::open(&self.directory);
+        let kept = ledger.owned().filter(|path| !self.path().join(path).exists()).filter_map(Path::to_str);
+        let mut paths: Vec<_> =
+            kept.filter(|path| path.starts_with(start) && path.ends_with(end)).map(String::from).collect();
+        paths.dedup();
+        paths
+    }
+
     /// Moves the files to the output directory, where they replace only our own.
     pub fn publish(self) -> Result<Vec<Renamed>> {
         let _no_interruption = folders();

@@ -261,3 +261,19 @@ fn labels_stay_text() {
         assert_eq!(row(&report, "Ranges", name)["count"], 1);
     }
 }
+
+#[test]
+fn files_of_an_earlier_export_do_not_pass_for_those_of_a_cut() {
+    let scratch = Scratch::new();
+    run(&scratch, "--kernel-trace --stats -f csv -d out -o job", "mixed").succeeds();
+    let export = |flags: &[&str]| {
+        scratch
+            .rocprof(["export", "out", "-q", "-f", "csv", "--regex", "scale"])
+            .args(flags)
+            .succeeds()
+            .stderr
+    };
+    let warning = export(&[]);
+    assert!(warning.contains("job_domain_stats.csv and 1 more are from an earlier export"), "{warning}");
+    assert_eq!(export(&["--stats"]), "");
+}
