@@ -3,7 +3,8 @@
 //! HIP reads the times of a replay's kernels from their signals, and pairs them with a list of names. It
 //! reads the barrier that ends the replay first, though, and takes it for a kernel if its signal has served
 //! one before. Every name then gets the times of the kernel before it, and the last kernel's are dropped.
-//! HIP does read them, on the thread that delivers the records, so a hook on that read recovers them.
+//! HIP does read them, on the thread that delivers the records, so a hook on that read recovers them;
+//! unless a launching thread, which reads a signal before reusing it, gets there first.
 
 use crate::hsa::dispatch_times::{self, Times};
 use std::cell::RefCell;
