@@ -47,13 +47,16 @@ pub fn report_and_csv(bench: &Bench) {
     let launches = || hip::record_launches(bench, bench.size(500_000));
     for (content, record) in [("ranges", &ranges as &dyn Fn()), ("HIP calls and kernels", &launches)] {
         record();
-        let events = bench.report(OUT).events;
+        let counts = bench.report(OUT);
+        let (events, spans) = (counts.events, counts.spans());
         let [report, csv] =
             bench.best_of(3, [&|| measure(bench.scratch.rocprof(["report", OUT])), &|| export(bench, "csv")]);
-        assert_eq!(trace_rows(bench), events, "the number of rows");
-        for (what, figures, least) in [("Report", report, 30.0), ("CSV export", csv, 5.0)] {
-            let detail = format!("{} of CPU for {} million", time(figures["cpu_ns"]), events / 1_000_000);
-            let rate = events as f64 / figures["cpu_ns"] * 1e3;
+        assert_eq!(trace_rows(bench), spans, "the number of rows");
+        for (what, figures, count, least) in
+            [("Report", report, events, 30.0), ("CSV export", csv, spans, 5.0)]
+        {
+            let detail = format!("{} of CPU for {:.1} million", time(figures["cpu_ns"]), count as f64 / 1e6);
+            let rate = count as f64 / figures["cpu_ns"] * 1e3;
             bench.row(format!("{what}, {content}"), detail, rate, " million a second", AtLeast(least));
         }
     }

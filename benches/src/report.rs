@@ -43,6 +43,10 @@ impl Report {
         self.tables.iter().filter(|table| table.subject == subject).map(|table| table.count).sum()
     }
 
+    pub fn spans(&self) -> u64 {
+        self.tables.iter().map(|table| table.count).sum()
+    }
+
     pub fn most_of_one_name(&self) -> u64 {
         self.tables.iter().flat_map(|table| &table.rows).map(|row| row.count).max().unwrap_or(0)
     }
