@@ -155,7 +155,7 @@ pub struct Event<'a> {
     pub fields: RSlice<'a, Field<'a>>,
     /// For work with an origin, the call that it came from.
     pub launch: Option<&'a LaunchInfo<'a>>,
-    /// A small number that only events of this name have, for caches; [`NONE`] once there are too many.
+    /// A small number that only events of this name have, for caches; [`NONE`] where there are too many.
     pub name_id: u32,
     /// Its name with counters left out (`step *`), as an index into [`Batch::groups`].
     pub group: u32,
@@ -177,7 +177,8 @@ pub struct Event<'a> {
     /// Whether the span was still open when the capture ended. `end` is then the last sign of life.
     pub is_unfinished: bool,
     /// Whether the span stands outside its thread's nesting, as one that another thread may stop.
-    /// All other spans of a thread nest, and no two of their edges tie.
+    /// All other spans of a thread nest, the outer coming first. The edges that the host dated never tie,
+    /// unless the spans are unfinished or cut by a selection.
     pub is_detached: bool,
 }
 

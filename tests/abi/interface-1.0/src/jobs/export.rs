@@ -26,6 +26,8 @@ pub struct ExportRequest {
     pub formats: Vec<String>,
     /// The plugin's attachment folders in this capture, one for each launcher that has one.
     pub attachments: Vec<OsString>,
+    /// Whether only tables and notes will be used, and any files thrown away.
+    pub tables_only: bool,
 }
 
 /// What an exporter has to show.
@@ -86,6 +88,11 @@ impl<'a> Export<'a> {
     /// Whether the user chose `format`, one of the manifest's.
     pub fn wants(&self, format: &str) -> bool {
         self.request.formats.iter().any(|chosen| chosen == format)
+    }
+
+    /// Whether files are kept. If not, as for `report`, only tables and notes are worth making.
+    pub fn wants_files(&self) -> bool {
+        !self.request.tables_only
     }
 
     /// The folders that [`attachment_dir`](crate::attachment_dir) gave this plugin in this capture.
