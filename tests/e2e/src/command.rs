@@ -84,6 +84,7 @@ impl Scratch {
 
     /// Any program. Its environment has `PATH`, `HOME` and a UTF-8 locale, and nothing else.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Cmd {
+        stop_ignoring_terminal_signals();
         let mut command = Command::new(program);
         command.current_dir(self.path("")).env_clear().env("HOME", self.home()).env("LANG", "C.UTF-8");
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
@@ -249,6 +250,14 @@ impl Drop for Running {
     fn drop(&mut self) {
         self.signal_group(libc::SIGKILL);
         let _ = self.child.wait();
+    }
+}
+
+/// A shell's background job and `nohup` ignore these, and every command under test would inherit that.
+fn stop_ignoring_terminal_signals() {
+    for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
 }
 
