@@ -65,8 +65,9 @@ pub struct WindowStage {
     pub duration: u64,
 }
 
-/// Calls `hook` at every stage of every clock window, on the thread that starts the host and then on one of its own. If it returns false, that
-/// window ends for this process and the next one begins. Add it in `preinit` or `setup`, and return quickly.
+/// Calls `hook` at every stage of every clock window, on the thread that starts the host and then on one of
+/// its own. If it returns false, that window ends for this process and the next one begins. Add it in
+/// `preinit` or `setup`, and return quickly.
 pub fn add_stage_hook(hook: impl Fn(&WindowStage) -> bool + Send + Sync + 'static) {
     (link().control.add_stage_hook)(Callback::owning(hook));
 }

@@ -1,11 +1,11 @@
 //! Data trackers: series of values whose statistics appear in the summary.
 
-use crate::{Field, Key, Kind, Name, Operation, Origin, Statistics};
+use crate::{Field, Key, Kind, Name, Operation, Origin};
 
 /// A labelled series of values.
 ///
 /// Each value goes to the capture, so it survives a crash. The summary merges all threads and processes
-/// and gives the [`Statistics`] of each name.
+/// and gives the [`Statistics`](crate::Statistics) of each name.
 #[derive(Clone, Copy)]
 pub struct Tracker {
     operation: Operation,
@@ -80,11 +80,10 @@ impl Lap {
         self.value
     }
 
-    /// Records the value and its secondaries. Returns it as statistics, for a plugin that keeps its own.
-    pub fn finish(self) -> Statistics {
+    /// Records the value and its secondaries.
+    pub fn finish(self) {
         for (name, value) in [&(self.name, self.value)].into_iter().chain(&self.secondary) {
             self.tracker.operation.event().text(name).measure(*value);
         }
-        [self.value].into_iter().collect()
     }
 }
