@@ -119,10 +119,7 @@ impl<'v> Joiner<'v> {
         let (name, label) = if item.is(flag::TEXT) {
             let (bytes, label) = &run.labels[item.name as usize];
             (&run.text[bytes.start as usize..bytes.end as usize], *label)
-        } else if self.view.truncates_kernels
-            && item.name != NONE
-            && matches!(operation.kind, Kind::KERNEL | Kind::COMMUNICATION)
-        {
+        } else if self.view.truncates_kernels && self.is_named_after_kernel(operation.kind, item) {
             self.names.truncated(item.name)
         } else {
             self.names.word(
@@ -165,6 +162,16 @@ impl<'v> Joiner<'v> {
             events.pop();
         }
         outcome
+    }
+
+    /// So is a tracker's value for some device work, if its name is a function's signature.
+    fn is_named_after_kernel(&self, kind: Kind, item: &Item) -> bool {
+        match kind {
+            _ if item.name == NONE => false,
+            Kind::KERNEL | Kind::COMMUNICATION => true,
+            Kind::TRACKER => item.is(flag::WORK) && self.names.is_signature(item.name),
+            _ => false,
+        }
     }
 
     fn add_detail<'a>(

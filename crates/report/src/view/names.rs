@@ -119,7 +119,11 @@ impl<'a> Names<'a> {
         (name, Label { name_id: word, group: *group })
     }
 
-    /// The same for a kernel that goes by its function's own name.
+    pub fn is_signature(&self, word: u32) -> bool {
+        self.words[word as usize].ends_with(')')
+    }
+
+    /// The same as [`word`](Self::word), for a kernel that goes by its function's own name.
     pub fn truncated(&mut self, word: u32) -> (&'a str, Label) {
         self.truncated.get(&word).copied().unwrap_or_else(|| {
             let name = base_name(self.words[word as usize]);

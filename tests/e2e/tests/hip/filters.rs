@@ -78,4 +78,6 @@ fn the_tracker_has_each_kernels_device_time() {
         tracker.lines().find(|line| line.contains("alpha(int*)")).unwrap_or_else(|| panic!("{report}"));
     assert!(alpha.contains(" 10 ") && alpha.contains("70.0"), "{report}");
     assert!(tracker.contains("CopyHostToDevice"), "{report}");
+    let truncated = scratch.rocprof(["report", "out", "-T"]).succeeds().stdout;
+    assert!(!truncated.contains("alpha(") && truncated.contains("CopyHostToDevice"), "{truncated}");
 }
