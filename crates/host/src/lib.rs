@@ -1,5 +1,6 @@
 //! The host: it reads the configuration, finds and loads plugins, and drives them.
 
+mod environment;
 pub mod plan;
 pub mod rank;
 mod runtime;
@@ -17,4 +18,4 @@ pub mod places;
 #[cfg(feature = "config")]
 pub mod suggest;
 
-pub use runtime::{Host, Recording, SESSION_VARIABLE, remote, start_in_program};
+pub use runtime::{Host, Recording, SESSION_VARIABLE, descendants, remote, start_in_program};

@@ -2,11 +2,21 @@
 //!
 //! Starting at once, rather than at the first event, keeps `dlopen` and `malloc` out of signal handlers.
 
+mod environment;
+mod exec;
+
 #[unsafe(no_mangle)]
 extern "C" fn rocprof_rs_start_host_1() {
     rocprof_rs_host::start_in_program();
 }
 
+extern "C" fn construct() {
+    // SAFETY: the program has not begun.
+    unsafe { environment::take_back_additions() };
+    exec::find_next_functions();
+    rocprof_rs_host::start_in_program();
+}
+
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = rocprof_rs_start_host_1;
+static CONSTRUCTOR: extern "C" fn() = construct;

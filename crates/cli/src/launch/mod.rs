@@ -23,12 +23,12 @@ pub type Environment = Vec<(OsString, OsString)>;
 
 /// Starts this command afresh if it is itself being profiled, since its plugins can serve only one host.
 pub fn leave_enclosing_run() -> Result<()> {
-    if std::env::var_os(SESSION_VARIABLE).is_none() {
+    if std::env::var_os(SESSION_VARIABLE).is_none_or(|session| session.is_empty()) {
         return Ok(());
     }
     let mut words = std::env::args_os();
     let mut command = Command::new(std::env::current_exe()?);
-    command.arg0(words.next().unwrap_or_default()).args(words).env_remove(SESSION_VARIABLE);
+    command.arg0(words.next().unwrap_or_default()).args(words).env(SESSION_VARIABLE, "");
     Err(process::exec(&mut command)).context("cannot restart rocprof-rs outside the run that it is in")
 }
 
@@ -57,7 +57,8 @@ pub fn preflight(host: &Host, config: &mut Config, command: &[OsString]) -> Resu
 
 /// All that makes a process record into the session.
 pub fn environment(config: &Config, session: &Session) -> Result<Environment> {
-    let mut environment = config.environment(&bundle::preload_library()?)?;
-    environment.extend(config.plan.environment(session));
+    let needs = config.environment(&bundle::preload_library()?)?;
+    let mut environment = needs.values(|name| std::env::var_os(name));
+    environment.extend(config.plan.environment(session, needs.variables()));
     Ok(environment)
 }

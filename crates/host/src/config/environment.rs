@@ -1,84 +1,86 @@
 //! The variables that the selected plugins need in the profiled program.
 
 use super::Config;
+use crate::environment::Variable;
 use crate::manifest::Role;
 use crate::places::loadable_path;
 use anyhow::Result;
 use indexmap::IndexMap;
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-struct Environment<F> {
-    changed: IndexMap<String, OsString>,
-    inherited: F,
+#[derive(Default)]
+pub struct Needs {
+    variables: IndexMap<String, Variable>,
+    /// The variables whose inherited value a plugin overrides.
+    replaced: Vec<String>,
 }
 
-impl<F: Fn(&str) -> Option<OsString>> Environment<F> {
-    fn get(&self, name: &str) -> Option<OsString> {
-        self.changed.get(name).cloned().or_else(|| (self.inherited)(name))
-    }
+impl Needs {
+    pub(super) fn new(config: &Config, preload_library: &Path) -> Result<Self> {
+        let mut needs = Self::default();
+        needs.variable("LD_PRELOAD").add_entry(":", loadable_path(preload_library)?.into());
+        // ASan would otherwise abort on finding any library ahead of its own.
+        needs.variable("ASAN_OPTIONS").add_entry(":", "verify_asan_link_order=0".into());
 
-    /// Adds `entry` after the user's, unless it is there. If it is `key=value`, the user's value stands.
-    fn append(&mut self, name: &str, entry: &OsStr, separator: &str) {
-        let mut list = self.get(name).unwrap_or_default();
-        let key = |entry: &[u8]| match entry.iter().position(|&byte| byte == b'=') {
-            Some(end) if !entry.starts_with(b"/") => entry[..end].to_vec(),
-            _ => entry.to_vec(),
-        };
-        let mut entries = list.as_bytes().split(|byte| separator.as_bytes().contains(byte));
-        if !entries.any(|present| key(present) == key(entry.as_bytes())) {
-            list.push(if list.is_empty() { "" } else { separator });
-            list.push(entry);
-        }
-        self.changed.insert(name.to_owned(), list);
-    }
-}
-
-pub(super) fn build(
-    config: &Config,
-    preload_library: &Path,
-    inherited: impl Fn(&str) -> Option<OsString>,
-) -> Result<Vec<(OsString, OsString)>> {
-    let mut environment = Environment { changed: IndexMap::new(), inherited };
-    environment.append("LD_PRELOAD", loadable_path(preload_library)?.as_ref(), ":");
-    // ASan would otherwise abort on finding any library ahead of its own.
-    environment.append("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref(), ":");
-
-    for plan in &config.plan.plugins {
-        let manifest = config.manifest(&plan.name);
-        if manifest.has(Role::Collector) && !plan.in_program {
-            continue;
-        }
-        let expand = |template: &str| expand(template, plan.path.as_ref(), &config.bundle);
-        if manifest.launch.preload {
-            environment.append("LD_PRELOAD", &expand("{library}")?, ":");
-        }
-        if manifest.launch.audit {
-            environment.append("LD_AUDIT", &expand("{library}")?, ":");
-            // With an audit library, the loader sizes static TLS before it has seen the program's libraries.
-            environment.append("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384".as_ref(), ":");
-        }
-        for (name, value) in &manifest.launch.set {
-            if environment.get(name).is_none() {
-                environment.changed.insert(name.clone(), expand(value)?);
+        for plan in &config.plan.plugins {
+            let manifest = config.manifest(&plan.name);
+            if manifest.has(Role::Collector) && !plan.in_program {
+                continue;
+            }
+            let expand = |template: &str| expand(template, plan.path.as_ref(), &config.bundle);
+            if manifest.launch.preload {
+                needs.variable("LD_PRELOAD").add_entry(":", expand("{library}")?);
+            }
+            if manifest.launch.audit {
+                needs.variable("LD_AUDIT").add_entry(":", expand("{library}")?);
+                // With an audit library, the loader sizes static TLS before it has seen the program's libraries.
+                needs
+                    .variable("GLIBC_TUNABLES")
+                    .add_entry(":", "glibc.rtld.optional_static_tls=16384".into());
+            }
+            for (name, value) in &manifest.launch.set {
+                needs.variables.entry(name.clone()).or_insert(Variable::new(name, expand(value)?));
+            }
+            for entry in &manifest.launch.append {
+                let value = expand(entry.value.as_deref().unwrap_or("{library}"))?;
+                needs.variable(&entry.name).add_entry(entry.separator.as_deref().unwrap_or(":"), value);
             }
         }
-        for entry in &manifest.launch.append {
-            let value = expand(entry.value.as_deref().unwrap_or("{library}"))?;
-            environment.append(&entry.name, &value, entry.separator.as_deref().unwrap_or(":"));
+        for change in &config.changes {
+            let is_library = config.plan.plugins.iter().any(|plan| plan.path == change.value);
+            let value =
+                if is_library { loadable_path(change.value.as_ref())?.into() } else { change.value.clone() };
+            match &change.separator {
+                Some(separator) => needs.variable(&change.name).add_entry(separator, value),
+                None => {
+                    *needs.variable(&change.name) = Variable::new(&change.name, value);
+                    needs.replaced.push(change.name.clone());
+                }
+            }
         }
+        Ok(needs)
     }
-    for change in &config.changes {
-        let is_library = config.plan.plugins.iter().any(|plan| plan.path == change.value);
-        let value =
-            if is_library { loadable_path(change.value.as_ref())?.into() } else { change.value.clone() };
-        match &change.separator {
-            Some(separator) => environment.append(&change.name, &value, separator),
-            None => drop(environment.changed.insert(change.name.clone(), value)),
-        }
+
+    fn variable(&mut self, name: &str) -> &mut Variable {
+        self.variables.entry(name.to_owned()).or_insert_with(|| Variable::new(name, ""))
     }
-    Ok(environment.changed.into_iter().map(|(name, value)| (name.into(), value)).collect())
+
+    pub fn variables(&self) -> Vec<Variable> {
+        self.variables.values().cloned().collect()
+    }
+
+    /// Each variable's value for a program that would otherwise have `inherited`.
+    pub fn values(&self, inherited: impl Fn(&str) -> Option<OsString>) -> Vec<(OsString, OsString)> {
+        let values = self.variables.iter().map(|(name, variable)| {
+            let current = inherited(name).filter(|_| !self.replaced.contains(name));
+            let current = current.as_ref().map(|value| value.as_bytes());
+            let value = current.into_iter().chain(variable.additions(current)).flatten().copied().collect();
+            (name.into(), OsString::from_vec(value))
+        });
+        values.collect()
+    }
 }
 
 fn expand(template: &str, library: &Path, bundle: &Path) -> Result<OsString> {

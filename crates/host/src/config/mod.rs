@@ -26,7 +26,6 @@ use crate::window::{self, Window};
 use anyhow::Result;
 use rocprof_rs_capture::session::{Keep, SizeLimit};
 use rocprof_rs_plugin_api::jobs::{EnvironmentChange, LaunchReply};
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 /// What a command line asks for.
@@ -138,9 +137,9 @@ impl Config {
         self.changes.extend(reply.environment);
     }
 
-    /// The variables to set for the program, with the user's own entries kept in lists.
-    pub fn environment(&self, preload_library: &std::path::Path) -> Result<Vec<(OsString, OsString)>> {
-        environment::build(self, preload_library, |name| std::env::var_os(name))
+    /// What the program needs in its environment.
+    pub fn environment(&self, preload_library: &std::path::Path) -> Result<environment::Needs> {
+        environment::Needs::new(self, preload_library)
     }
 }
 

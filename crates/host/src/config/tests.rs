@@ -195,11 +195,12 @@ fn the_users_environment_is_kept() {
         [("LD_PRELOAD", "a.so"), ("TOOLS", "t.so /p/tracer.so"), ("THEIRS", "0"), ("ASAN_OPTIONS", "x=1")];
     let look_up =
         |name: &str| inherited.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into());
-    let built = environment::build(&load(&[], &[]).unwrap(), "/host.so".as_ref(), look_up).unwrap();
+    let built = load(&[], &[]).unwrap().environment("/host.so".as_ref()).unwrap().values(look_up);
     let expected = [
         ("LD_PRELOAD", "a.so:/host.so:/p/tracer.so"),
         ("ASAN_OPTIONS", "x=1:verify_asan_link_order=0"),
         ("MINE", "1"),
+        ("THEIRS", "0"),
         ("TOOLS", "t.so /p/tracer.so"),
     ];
     assert_eq!(built, expected.map(|(name, value)| (name.into(), value.into())));

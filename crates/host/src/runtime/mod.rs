@@ -1,6 +1,7 @@
 //! The running host: loaded plugins, and the services behind the ABI tables. A process has at most one.
 
 mod definitions;
+pub mod descendants;
 mod emit;
 mod filters;
 mod fork;

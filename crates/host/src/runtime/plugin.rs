@@ -56,25 +56,22 @@ impl Plugin {
             &**library.get::<*const Root>(ROOT_SYMBOL.to_bytes_with_nul())?
         };
         check_layout("root", Root::LAYOUT, root.layout)?;
-        table::<ComponentsTable>(root)?;
-        if tables::checks_layouts() {
-            table::<JobsTable>(root)?;
-        }
+        check_table::<ComponentsTable>(root)?;
+        check_table::<JobsTable>(root)?;
         (root.init)(tables::QUERY, self.id).into_result().map_err(|why| anyhow!("{why}"))?;
         let _ = self.root.set(root);
         Ok(())
     }
 
     pub fn components(&self) -> Vec<ComponentEntry> {
-        self.table::<ComponentsTable>().map(|table| (table.list)().into_vec()).unwrap_or_default()
+        // SAFETY: the root is kept only once this table has been checked.
+        let table = self.root.get().and_then(|root| unsafe { root.table::<ComponentsTable>() });
+        table.map(|table| (table.list)().into_vec()).unwrap_or_default()
     }
 
     pub fn jobs(&self) -> Option<&'static JobsTable> {
-        self.table()
-    }
-
-    fn table<T: AbiTable>(&self) -> Option<&'static T> {
-        table(self.root.get()?).ok().flatten()
+        // SAFETY: as in `components`.
+        unsafe { self.root.get()?.table() }
     }
 
     /// The operations that its manifest lists for `domain`. Few runs ask, so they are read only then.
@@ -95,11 +92,9 @@ impl Plugin {
     }
 }
 
-fn table<T: AbiTable>(root: &'static Root) -> Result<Option<&'static T>> {
-    let Some(offered) = root.tables.iter().find(|table| table.id() == T::ID) else { return Ok(None) };
-    check_layout(T::ID, T::LAYOUT, offered.layout())?;
-    // SAFETY: it is a static of the plugin, with the layout of `T`.
-    Ok(unsafe { offered.address().cast::<T>().as_ref() })
+fn check_table<T: AbiTable>(root: &Root) -> Result<()> {
+    let offered = root.tables.iter().find(|table| table.id() == T::ID);
+    offered.map_or(Ok(()), |offered| check_layout(T::ID, T::LAYOUT, offered.layout()))
 }
 
 type Layout = &'static abi_stable::type_layout::TypeLayout;

@@ -3,7 +3,8 @@
 use super::switch::{self, follower};
 use super::sync::{Bell, this_thread, wait_until};
 use super::tables::{self, shielded};
-use super::{Host, fork, leak_check, log};
+use super::{Host, descendants, fork, leak_check, log};
+use crate::environment::Variable;
 use crate::plan::Plan;
 use crate::{rank, secrets};
 use anyhow::Result;
@@ -21,7 +22,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::Duration;
 
-/// Only a process that has this variable records.
+/// Only a process in which this variable names a session records.
 pub const SESSION_VARIABLE: &str = "ROCPROF_RS_SESSION";
 const PLAN_VARIABLE: &str = "ROCPROF_RS_PLAN";
 /// Bytes of a command line that are stored.
@@ -34,15 +35,17 @@ struct Handover {
     has_launcher: bool,
     /// The ranks that record, where the program is what starts them.
     ranks: Option<Vec<u32>>,
+    /// What the plugins need in the environment of every process.
+    variables: Vec<Variable>,
 }
 
 impl Plan {
     /// The variables that make a process with the preload library record into `session`.
-    pub fn environment(&self, session: &Session) -> Vec<(OsString, OsString)> {
+    pub fn environment(&self, session: &Session, variables: Vec<Variable>) -> Vec<(OsString, OsString)> {
         let mut plan = self.clone();
         plan.plugins.retain(|plugin| plugin.in_program);
         let ranks = session.info.recorded_ranks.clone().filter(|_| session.info.rank.is_none());
-        let handover = Handover { plan, has_launcher: session.info.has_launcher, ranks };
+        let handover = Handover { plan, has_launcher: session.info.has_launcher, ranks, variables };
         let text = serde_json::to_string(&handover).expect("a plan has only text for keys");
         vec![(SESSION_VARIABLE.into(), session.dir.clone().into()), (PLAN_VARIABLE.into(), text.into())]
     }
@@ -79,27 +82,31 @@ pub fn await_start() {
 }
 
 fn start() -> Result<()> {
-    let (Some(dir), Some(handover)) = (std::env::var_os(SESSION_VARIABLE), std::env::var_os(PLAN_VARIABLE))
-    else {
-        return Ok(());
-    };
-    let Handover { plan, has_launcher, ranks } = serde_json::from_slice(handover.as_bytes())?;
+    let session = std::env::var_os(SESSION_VARIABLE).filter(|session| !session.is_empty());
+    let (Some(dir), Some(handover)) = (session, std::env::var_os(PLAN_VARIABLE)) else { return Ok(()) };
+    let Handover { plan, has_launcher, ranks, mut variables } = serde_json::from_slice(handover.as_bytes())?;
     let (dir, identity) = (PathBuf::from(dir), identity());
     if identity.rank.zip(ranks).is_some_and(|(rank, ranks)| !ranks.contains(&rank)) {
         return Ok(());
     }
     let control = Control::open(&dir)?.leak();
+    variables.extend([Variable::new(SESSION_VARIABLE, &dir), Variable::new(PLAN_VARIABLE, handover)]);
+    descendants::pass_on(&dir, variables)?;
     let session = Session { dir, info: Default::default(), machine: identity.machine.clone() };
     let host = Host::install(&plan, Recorder::new(&session.dir, control, identity), Some(session.clone()))?;
-    if has_launcher {
-        tables::trust_layouts();
-    }
     host.prepare_raw_records(&session);
     switch::join(control, &plan, if has_launcher { switch::Role::Program } else { switch::Role::Unattended });
-    for plugin in &host.plugins {
-        if let Err(error) = plugin.open() {
-            host.note(Severity::Error, plugin.name(), &format!("{error:#}"));
+    let open_plugins = || {
+        for plugin in &host.plugins {
+            if let Err(error) = plugin.open() {
+                host.note(Severity::Error, plugin.name(), &format!("{error:#}"));
+            }
         }
+    };
+    if has_launcher {
+        tables::trusting_layouts(open_plugins)
+    } else {
+        open_plugins()
     }
     fork::install();
     // SAFETY: the handler does not unwind. Tied to no library, it runs after all libraries' destructors.

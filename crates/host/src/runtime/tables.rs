@@ -26,9 +26,12 @@ static TABLES: [TableRef; 6] = [
 
 static CHECKS_LAYOUTS: AtomicBool = AtomicBool::new(true);
 
-/// A profiled process need not repeat, a thousand times over, what its launcher has checked on the same files.
-pub fn trust_layouts() {
+/// A profiled process need not repeat, a thousand times over, the checks that its launcher made as it opened
+/// the same files. A table that a plugin asks for later is checked in any case.
+pub fn trusting_layouts(open_plugins: impl FnOnce()) {
     CHECKS_LAYOUTS.store(false, Relaxed);
+    open_plugins();
+    CHECKS_LAYOUTS.store(true, Relaxed);
 }
 
 pub fn checks_layouts() -> bool {

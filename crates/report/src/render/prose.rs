@@ -70,8 +70,8 @@ pub fn why_empty(page: &mut Page, report: &Report) {
             "recording was never on. No window opened, or a paused run was never resumed."
         }
         _ => {
-            "no call or range of the chosen domains was seen while recording. A process that is started without \
-             rocprof-rs's LD_PRELOAD and ROCPROF_RS_* variables (by `env -i`, sudo or a container) is not traced."
+            "no call or range of the chosen domains was seen while recording. A process that is started \
+             through sudo, ssh or a container engine is not traced: put rocprof-rs after that command."
         }
     };
     page.paragraph(Style::Yellow, "warning: ", &format!("Nothing was recorded: {why}"));

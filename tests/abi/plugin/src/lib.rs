@@ -19,6 +19,15 @@ impl abi::AbiTable for Oracle {
     const ID: &'static str = "oracle/1";
 }
 
+/// A table that the host has, with a layout that it has not.
+#[repr(C)]
+#[derive(StableAbi)]
+struct Misremembered(u8);
+
+impl abi::AbiTable for Misremembered {
+    const ID: &'static str = "control/1";
+}
+
 fn has_fault(name: &str) -> bool {
     std::env::var("VETERAN_FAULT").is_ok_and(|fault| fault == name)
 }
@@ -53,6 +62,7 @@ impl Component for Veteran {
         if has_fault("stdout") {
             println!("hello");
         }
+        ensure!(abi::query::<Misremembered>().is_none(), "it was given a table of another layout");
         let range = Operation::new("veteran", "range", Kind::RANGE);
         range.push(options::<Json>()?["label"].as_str().unwrap_or_default().as_bytes());
         let fields = [

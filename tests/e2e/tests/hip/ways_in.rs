@@ -99,6 +99,17 @@ fn the_runtime_may_be_a_wheels_copy_and_the_program_may_replace_the_list_of_tool
 }
 
 #[test]
+fn a_worker_with_an_environment_of_its_own_keeps_its_kernels() {
+    let (scratch, hip) = (Scratch::new(), Hip::V6);
+    let wrapper = ["sh", "-c", "env -i LD_PRELOAD=\"${LD_PRELOAD%%:*}\" \"$0\" 50"];
+    let command = profiler(&scratch, hip, &[]).args(wrapper).arg(Program::new("counts.hip").hip(hip).build());
+    assert_eq!(
+        complete(&scratch, command).1.count(&format!("{LAUNCHED_KERNELS} and kernel.name like 'alpha%'")),
+        50
+    );
+}
+
+#[test]
 fn a_tool_that_takes_the_slot_works_and_the_summary_says_what_that_cost() {
     for hip in Hip::ALL {
         let scratch = Scratch::new();

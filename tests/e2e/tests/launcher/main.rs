@@ -6,6 +6,7 @@ mod control;
 mod directories;
 mod disk;
 mod endings;
+mod environments;
 mod processes;
 mod signals;
 mod terminal;

@@ -1,0 +1,110 @@
+//! Environments as C has them. The C library's own functions for them will not do: some allocate, which the
+//! child of a `vfork` must not, and bash replaces them with functions that work only once it has started.
+
+use rocprof_rs_host::descendants::{ADDED_VARIABLE, PRELOAD_VARIABLE, write_missing};
+use std::ffi::{CStr, CString, c_char};
+use std::io::Write;
+use std::ptr::null;
+
+/// Null, or an array of C strings that ends with a null.
+pub type Strings = *const *const c_char;
+
+unsafe extern "C" {
+    static environ: Strings;
+}
+
+pub fn own() -> Strings {
+    // SAFETY: the C library defines it.
+    unsafe { environ }
+}
+
+/// # Safety
+/// `strings` must be as its type says, for as long as the result is used.
+pub unsafe fn each<'a>(strings: Strings) -> impl Iterator<Item = &'a CStr> + Clone {
+    // SAFETY: the caller's promise; nothing beyond the null is read.
+    (0..).map_while(move |index| unsafe {
+        let string = if strings.is_null() { null() } else { *strings.add(index) };
+        (!string.is_null()).then(|| CStr::from_ptr(string))
+    })
+}
+
+fn name(entry: &[u8]) -> &[u8] {
+    entry.split(|&byte| byte == b'=').next().unwrap_or_default()
+}
+
+fn value<'a>(entry: &'a CStr, name: &str) -> Option<&'a [u8]> {
+    entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")
+}
+
+fn missing<'a>(entries: &(impl Iterator<Item = &'a CStr> + Clone), write: impl FnMut(&[u8])) {
+    // Of two entries with one name, the loader takes the last.
+    write_missing(|name| entries.clone().filter_map(|entry| value(entry, name)).last(), write);
+}
+
+/// Calls `start` with `environment`, or with a copy on the stack that has all that recording needs.
+///
+/// # Safety
+/// `environment` must be as its type says.
+pub unsafe fn with_complete<R>(environment: Strings, start: impl FnOnce(Strings) -> R) -> R {
+    // SAFETY: the caller's promise.
+    let entries = unsafe { each(environment) };
+    let (mut bytes, mut new_entries) = (0, 0);
+    missing(&entries, |piece| {
+        bytes += piece.len();
+        new_entries += usize::from(piece == b"\0");
+    });
+    if bytes == 0 {
+        return start(environment);
+    }
+    // One more for the null, and one for alignment.
+    let pointers = entries.clone().count() + new_entries + 2;
+    alloca::with_alloca_zeroed(bytes + pointers * size_of::<usize>(), |room| {
+        let (text, room) = room.split_at_mut(bytes);
+        let mut unwritten = &mut *text;
+        missing(&entries, |piece| drop(unwritten.write_all(piece)));
+        let new = text.split(|&byte| byte == 0).filter(|entry| !entry.is_empty());
+        let kept = entries.filter(|old| new.clone().all(|new| name(new) != name(old.to_bytes())));
+        let complete = kept.map(CStr::as_ptr).chain(new.clone().map(|new| new.as_ptr().cast()));
+        // SAFETY: zeroes are null pointers.
+        let (_, array, _) = unsafe { room.align_to_mut::<*const c_char>() };
+        for (pointer, entry) in array.iter_mut().take(pointers - 2).zip(complete) {
+            *pointer = entry;
+        }
+        start(array.as_ptr())
+    })
+}
+
+/// A shell command that runs `command` with a complete environment, if this process's own is not.
+pub fn completed_command(command: &CStr) -> Option<CString> {
+    let mut text = Vec::new();
+    // SAFETY: `system` and `popen` rely on the same.
+    missing(&unsafe { each(own()) }, |piece| text.extend(piece));
+    let entries = shlex::bytes::try_join(text.strip_suffix(b"\0")?.split(|&byte| byte == 0)).ok()?;
+    let command = shlex::bytes::try_quote(command.to_bytes()).ok()?;
+    CString::new([&b"export "[..], &entries, b"; exec /bin/sh -c ", &command, b" sh"].concat()).ok()
+}
+
+/// Gives this process the `LD_PRELOAD` that its parent meant it to have.
+///
+/// # Safety
+/// Nothing else may use the environment meanwhile.
+pub unsafe fn take_back_additions() {
+    // SAFETY: the caller's promise.
+    let entries = unsafe { each(own()) };
+    let find = |name| entries.clone().enumerate().find(|(_, entry)| value(entry, name).is_some());
+    let (Some((_, marker)), Some((index, preload))) = (find(ADDED_VARIABLE), find(PRELOAD_VARIABLE)) else {
+        return;
+    };
+    let added = value(marker, ADDED_VARIABLE).filter(|added| !added.is_empty());
+    let Some(meant) = added.and_then(|added| preload.to_bytes().strip_suffix(added)) else { return };
+    let (marker, preload, length) = (marker.as_ptr().cast_mut(), preload.as_ptr().cast_mut(), meant.len());
+    // SAFETY: the kernel put both strings and the array on the stack, and each write lies within one of them.
+    unsafe {
+        *marker.add(ADDED_VARIABLE.len() + 1) = 0;
+        match length {
+            // The array keeps its length, since some runtimes look for the auxiliary vector behind it.
+            0 => *own().cast_mut().add(index) = marker,
+            _ => *preload.add(length) = 0,
+        }
+    }
+}
