@@ -42,8 +42,11 @@ pub struct Durations {
 #[derive(Default)]
 pub struct Distribution {
     statistics: Statistics,
-    /// The values while `shift` is 0, and then the counts of the buckets from `first` on.
+    /// The values in their order while `shift` is 0, and then the counts of the buckets from `first` on.
     slots: Vec<u64>,
+    /// The values that came before the histogram.
+    earliest: Box<[u64]>,
+    begins_with_maximum: bool,
     first: u32,
     /// A value's bucket is its bits as a float, shifted right by this.
     shift: u32,
@@ -87,8 +90,12 @@ impl Distribution {
         if self.shift == 0 {
             // One or two values are the minimum and the maximum: most of a million names allocate nothing.
             match self.count() {
-                0 | 1 => return,
-                2 => self.slots.extend(self.extremes()),
+                0 => return,
+                1 => return self.begins_with_maximum = value < self.extremes()[0],
+                2 => {
+                    self.slots.extend(self.extremes());
+                    self.slots.rotate_left(self.begins_with_maximum.into());
+                }
                 _ => {}
             }
             let held = self.slots.len();
@@ -129,7 +136,16 @@ impl Distribution {
                 old => counts[(((self.first + index as u32) >> (shift - old)) - first) as usize] += slot,
             }
         }
-        (self.slots, self.first, self.shift) = (counts, first, shift);
+        let earlier = std::mem::replace(&mut self.slots, counts);
+        if self.shift == 0 && budget.take(size_of_val(&earlier[..])) {
+            self.earliest = earlier.into();
+        }
+        (self.first, self.shift) = (first, shift);
+    }
+
+    /// The first values in their order, if there are three or more. Two runs are compared by them.
+    pub fn earliest(&self) -> Box<[u64]> {
+        if self.shift == 0 { self.slots[..].into() } else { self.earliest.clone() }
     }
 
     /// The value that has `rank` smaller ones before it, and the relative error of that.

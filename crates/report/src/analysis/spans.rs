@@ -36,6 +36,8 @@ pub struct SpanRow {
     pub kind: String,
     #[serde(flatten)]
     pub durations: Durations,
+    #[serde(skip)]
+    pub earliest_ns: Box<[u64]>,
     /// Of the table's total.
     pub share: f64,
     /// How many of the spans were still open when the capture ended.
@@ -121,6 +123,7 @@ impl Spans {
             let row = |(name, tally): (String, Tally)| SpanRow {
                 name,
                 kind: catalog.kind_name(Kind(tally.kind)).to_owned(),
+                earliest_ns: tally.distribution.earliest(),
                 durations: tally.distribution.finish(),
                 share: 0.0,
                 unfinished: tally.unfinished.into(),

@@ -5,7 +5,7 @@ mod verdict;
 
 pub use verdict::Verdict;
 
-use crate::analysis::{Analysis, Durations, SpanTable, Subject, sum};
+use crate::analysis::{Analysis, Durations, SpanRow, SpanTable, Subject, sum};
 use crate::circumstances::Note;
 use crate::render::Screen;
 use crate::report::{Report, SCHEMA_VERSION};
@@ -77,15 +77,16 @@ fn total_ns(runs: Option<Durations>) -> u64 {
 }
 
 impl Change {
-    fn new(table: &SpanTable, name: &str, [before, after]: [Option<Durations>; 2], floor_ns: u64) -> Self {
+    fn new(table: &SpanTable, name: &str, rows: [Option<&SpanRow>; 2], floor_ns: u64) -> Self {
+        let [before, after] = rows.map(|row| row.map(|row| row.durations));
         let change_ns = (total_ns(after) as f64 - total_ns(before) as f64) as i64;
         // A copy shares the bus and the host's memory with everything else.
         let timing =
             if table.subject == Subject::Kernels { Timing::Device } else { Timing::Host { floor_ns } };
-        let (verdict, sure_ns) = match (&before, &after) {
-            (Some(before), Some(after)) => verdict::judge(before, after, timing),
-            (None, _) => (Verdict::New, change_ns as f64),
-            (_, None) => (Verdict::Gone, change_ns as f64),
+        let (verdict, sure_ns) = match rows {
+            [Some(before), Some(after)] => verdict::judge([before, after], timing),
+            [None, _] => (Verdict::New, change_ns as f64),
+            [_, None] => (Verdict::Gone, change_ns as f64),
         };
         let (subject, table, name) = (table.subject, table.title.clone(), name.into());
         Self {
@@ -114,12 +115,12 @@ struct Regression {
 
 impl Diff {
     pub fn new(before: &Report, after: &Report) -> Self {
-        let mut pairs = BTreeMap::<_, (&SpanTable, [Option<Durations>; 2])>::new();
+        let mut pairs = BTreeMap::<_, (&SpanTable, [Option<&SpanRow>; 2])>::new();
         for (side, report) in [before, after].into_iter().enumerate() {
             for table in &report.analysis.tables {
                 for row in &table.rows {
                     let key = (table.subject, &table.title, row.name.as_str());
-                    pairs.entry(key).or_insert((table, [None; 2])).1[side] = Some(row.durations);
+                    pairs.entry(key).or_insert((table, [None; 2])).1[side] = Some(row);
                 }
             }
         }

@@ -79,7 +79,7 @@ pub fn render(diff: &Diff, screen: &Screen, rows: usize) -> String {
     if diff.changes.is_empty() {
         let text = "There is nothing to compare: neither capture has kernels, copies, calls or ranges.";
         page.paragraph(Style::Plain, "", text);
-    } else if !diff.changes.iter().any(Change::is_sure) {
+    } else if diff.changes.iter().all(|change| change.verdict == Verdict::Noise) {
         page.paragraph(Style::Plain, "", "Nothing changed by more than noise.");
     }
     if count(Verdict::Noise) > 0 {

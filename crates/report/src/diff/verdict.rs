@@ -3,9 +3,9 @@
 //! The only measure of noise that two captures hold is the scatter within each. For kernels that is enough:
 //! their runs are nearly independent, so an average gets surer with their number. The host's speed drifts
 //! from run to run as a whole, which no number of calls averages out, so there a shift must be larger than
-//! the scatter itself.
+//! the scatter itself. One name often runs at many sizes, which is no noise, so its runs are compared in pairs too.
 
-use crate::analysis::{Durations, share};
+use crate::analysis::{Durations, SpanRow, share};
 use serde::Serialize;
 
 /// Clocks and temperature move even a kernel by this much.
@@ -18,6 +18,8 @@ const MEDIAN_ERROR: f64 = 0.93;
 const ENOUGH_RUNS: u64 = 3;
 const ALLOWED_WITHOUT_SCATTER: f64 = 0.10;
 const ALLOWED_START_UP_NS: f64 = 200e6;
+/// With fewer, chance alone would too often leave a small remainder.
+const ENOUGH_PAIRS: usize = 6;
 /// On the host, a mean may only overrule the median by this much.
 const TAIL_CHANGE: f64 = 0.25;
 
@@ -45,10 +47,14 @@ pub enum Timing {
 }
 
 /// The verdict on one name, and the part of its change in total time that is not noise.
-pub fn judge(before: &Durations, after: &Durations, timing: Timing) -> (Verdict, f64) {
+pub fn judge(rows: [&SpanRow; 2], timing: Timing) -> (Verdict, f64) {
+    let [before, after] = rows.map(|row| &row.durations);
     let from_count = (after.count as f64 - before.count as f64) * before.mean_ns;
     let has_scatter = before.count.min(after.count) >= ENOUGH_RUNS;
-    let shift = if has_scatter { shift(before, after, timing) } else { shift_of_few(before, after, timing) };
+    let shift = match has_scatter {
+        true => shift_in_pairs(rows, timing).or_else(|| shift(before, after, timing)),
+        false => shift_of_few(before, after, timing),
+    };
     let in_total = after.total_ns as f64 - before.total_ns as f64;
     let sure_ns = from_count + shift.unwrap_or(0.0) * after.count as f64;
     let floor_ns = match timing {
@@ -88,6 +94,28 @@ fn shift(before: &Durations, after: &Durations, timing: Timing) -> Option<f64> {
     };
     // The median sees through one slow warm-up run; the mean sees a tail that the median does not.
     mean_moved.then_some(of_mean).or(median_moved.then_some(of_median))
+}
+
+/// The same, from each early run against its counterpart: noise is what one common factor does not explain.
+fn shift_in_pairs([before, after]: [&SpanRow; 2], timing: Timing) -> Option<f64> {
+    let pairs = || before.earliest_ns.iter().zip(&after.earliest_ns).map(|(&a, &b)| (a as f64, b as f64));
+    let sum = |term: &dyn Fn((f64, f64)) -> f64| pairs().map(term).sum::<f64>();
+    let total = sum(&|(before, _)| before);
+    let factor = sum(&|(_, after)| after) / total;
+    // A run that outweighs the others decides the factor, and so leaves no remainder to show its noise.
+    let weighty_runs = total.powi(2) / sum(&|(before, _)| before.powi(2));
+    let remainder = sum(&|(before, after)| (after - factor * before).powi(2));
+    let error = (remainder * weighty_runs / (weighty_runs - 1.0)).sqrt() / total;
+    let least = match timing {
+        Timing::Host { .. } => TAIL_CHANGE,
+        Timing::Device if weighty_runs < ENOUGH_RUNS as f64 => ALLOWED_WITHOUT_SCATTER,
+        Timing::Device => LEAST_CHANGE,
+    };
+    let has_moved = pairs().len() >= ENOUGH_PAIRS && (factor - 1.0).abs() > least.max(SURE * error);
+    // The later runs must bear it out.
+    let of_mean = after.durations.mean_ns - before.durations.mean_ns;
+    let agreement = of_mean / ((factor - 1.0) * before.durations.mean_ns);
+    (has_moved && error.is_finite() && (0.5..2.0).contains(&agreement)).then_some(of_mean)
 }
 
 fn shift_of_few(before: &Durations, after: &Durations, timing: Timing) -> Option<f64> {

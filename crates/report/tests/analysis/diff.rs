@@ -116,3 +116,31 @@ fn captures_without_spans_are_not_called_unchanged() {
     let text = diff(Kind::KERNEL, &[], &[]).render(&Screen::PLAIN, 0);
     assert!(text.contains("nothing to compare") && !text.contains("Nothing changed"), "{text}");
 }
+
+#[test]
+fn a_kernel_that_runs_at_many_sizes_is_compared_run_by_run() {
+    let runs = |count: u64, percent: u64, seed| {
+        let sizes = [500, 10, 100].into_iter().cycle();
+        [("gemm", around(10 * percent, 3, count, seed).iter().zip(sizes).map(|(a, b)| a * b).collect())]
+    };
+    for count in [12, 600, 3000] {
+        let against = |percent| diff(Kind::KERNEL, &runs(count, 100, 1), &runs(count, percent, 2));
+        assert_eq!(verdicts(&against(120)), [("gemm", Slower)], "{count}");
+        assert_eq!(verdicts(&against(100)), [("gemm", Noise)], "{count}");
+        assert!(against(120).gate(5.0).is_some());
+    }
+}
+
+#[test]
+fn a_few_long_runs_that_doubled_are_slower_and_one_slow_warm_up_is_not() {
+    let runs = |first, last| [("gemm", [vec![first], vec![10; 100], vec![last]].concat())];
+    assert_eq!(verdicts(&diff(Kind::KERNEL, &runs(3000, 3000), &runs(6000, 6000))), [("gemm", Slower)]);
+    assert_eq!(verdicts(&diff(Kind::KERNEL, &runs(3000, 10), &runs(6000, 10))), [("gemm", Noise)]);
+}
+
+#[test]
+fn what_could_not_be_judged_is_not_called_unchanged() {
+    let text = diff(Kind::RANGE, &[("solve", vec![100_000])], &[("solve", vec![290_000])])
+        .render(&Screen::PLAIN, 20);
+    assert!(text.contains("unsure") && !text.contains("Nothing changed"), "{text}");
+}
