@@ -119,7 +119,12 @@ pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {
         Note { severity: note.severity, text: format!("{plugin}{}{how_many}", note.text) }
     });
     let warnings = warnings.into_iter().map(|text| Note { severity: Severity::Warning, text });
-    endings(facts).chain(warnings).chain(of_plugins).collect()
+    let no_gaps = facts.omits.work.then(|| Note {
+        severity: Severity::Info,
+        text: "The GPU's idle time is not shown, since some of its work is filtered out or not selected."
+            .into(),
+    });
+    endings(facts).chain(no_gaps).chain(warnings).chain(of_plugins).collect()
 }
 
 fn dropped(facts: &Facts) -> String {

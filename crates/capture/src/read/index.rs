@@ -34,6 +34,10 @@ pub(super) enum Place {
 }
 
 impl Chunk {
+    pub fn is_nearly_full(&self) -> bool {
+        self.words >= PAYLOAD_WORDS * 7 / 8
+    }
+
     pub fn sequence(&self) -> u32 {
         self.header.sequence
     }

@@ -166,7 +166,7 @@ impl<'a> Sweep<'a> {
         let Some(site) = self.layout.devices.get(place.device as usize) else { return };
         let machine = site.machine;
         let process = self.catalog.tracks[work.track as usize].process;
-        let gap = self.devices.gap_before(place.device, work);
+        let gap = self.devices.gap_before(place.device, work).filter(|_| !self.facts.omits.work);
         let gap =
             gap.filter(|gap| !recording::resumed_between(&self.facts.edges, process, gap.begin, gap.end));
         if let Some(gap) = gap {
@@ -209,10 +209,16 @@ impl<'a> Sweep<'a> {
         }
         let tables = self.spans.finish(catalog, layout, groups);
         let has_calls = tables.iter().any(|table| table.subject == Subject::Calls && table.count > 0);
-        let on_host = if has_calls { Stage::Host } else { Stage::HostOrCall };
+        let omits = self.facts.omits;
+        let on_host = |path| match has_calls && !omits.calls && !(omits.calls_outside_ranges && path == NONE)
+        {
+            true => Stage::Host,
+            false => Stage::HostOrCall,
+        };
         let describe = |cause: Cause, function: Option<u32>| {
             let (stage, activity) = match cause {
-                Cause::Host(activity) => (on_host, activity),
+                Cause::Host(activity) if activity.call.is_some() => (Stage::Host, activity),
+                Cause::Host(activity) => (on_host(activity.path), activity),
                 Cause::Queued => (Stage::Queued, Activity::NOTHING),
                 Cause::Unknown => (Stage::Unknown, Activity::NOTHING),
             };

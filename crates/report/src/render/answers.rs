@@ -46,7 +46,7 @@ pub fn devices(devices: &[Device], rows: usize) -> Grid {
             device_name(device),
             time(usage.busy_ns),
             percent(device.busy_share),
-            time(device.idle_ns),
+            nonzero(device.idle_ns, time),
             usage.kernels.to_string(),
             nonzero(usage.kernel_ns, time),
             nonzero(usage.communication_ns, |_| time(usage.exposed_communication_ns)),

@@ -4,7 +4,7 @@ use rocprof_rs_capture::session::{SessionEnd, SessionInfo};
 use rocprof_rs_plugin_api::Severity;
 use serde::Serialize;
 
-/// All that is not an event. The selection's ranks apply to it, and nothing else of the selection.
+/// All that is not an event. Of the selection only the ranks apply to it, except in `omits`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Facts {
     /// When the run began, on the view's timeline. A selection's times count from here.
@@ -29,6 +29,18 @@ pub struct Facts {
     pub missing_work: Vec<MissingWork>,
     /// The threads that had a span open when the capture ended; after a crash, all that had made a call.
     pub unfinished: Vec<UnfinishedThread>,
+    pub omits: Omissions,
+}
+
+/// What the view leaves out, of the period and the devices that it shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Omissions {
+    /// Some kernels or copies, so that a gap need not be idle time.
+    pub work: bool,
+    /// Calls that are outside the selected ranges.
+    pub calls_outside_ranges: bool,
+    /// Calls by their name.
+    pub calls: bool,
 }
 
 /// One launcher's run.

@@ -1,6 +1,7 @@
 //! Applies a selection's period, devices and regex, and the recording edges, to one event at a time.
 
 use super::Selection;
+use super::index::keeps_device_busy;
 use super::item::{Decoded, Item, flag};
 use super::recording::Recording;
 use super::tracks::ordinal_of;
@@ -8,7 +9,7 @@ use super::writer::Writer;
 use anyhow::{Result, ensure};
 use regex::Regex;
 use rocprof_rs_plugin_api::view::{NONE, TrackInfo};
-use rocprof_rs_plugin_api::{Shape, TrackRole};
+use rocprof_rs_plugin_api::{Kind, Shape, TrackRole};
 use std::ops::RangeInclusive;
 
 struct TrackRule {
@@ -99,12 +100,26 @@ impl Filter {
                 return false;
             }
         }
-        is_observation
-            || self.regex.as_ref().is_none_or(|(regex, words)| {
-                decoded
-                    .name(writer, item)
-                    .map_or_else(|word| words[word as usize], |text| regex.is_match(&text))
-            })
+        is_observation || self.admits_name(writer, decoded, item)
+    }
+
+    fn admits_name(&self, writer: &Writer, decoded: &Decoded, item: &Item) -> bool {
+        self.regex.as_ref().is_none_or(|(regex, words)| {
+            decoded.name(writer, item).map_or_else(|word| words[word as usize], |text| regex.is_match(&text))
+        })
+    }
+
+    /// Whether it is a device's work that the regex leaves out, or a kernel that its collector's own filter did.
+    pub fn omits_by_name(&self, writer: &Writer, decoded: &Decoded, item: &Item) -> bool {
+        match writer.operation(item.operation).kind {
+            kind if item.is(flag::HIDDEN) => matches!(kind, Kind::KERNEL | Kind::COMMUNICATION),
+            kind => keeps_device_busy(kind) && !self.admits_name(writer, decoded, item),
+        }
+    }
+
+    /// Whether it selects no less than everything.
+    pub fn selects_all(&self) -> bool {
+        self.selects_all
     }
 
     fn counts_cycles(&self, item: &Item) -> bool {

@@ -111,6 +111,8 @@ pub struct Index {
     /// The first and last time in nanoseconds.
     pub times: Option<(u64, u64)>,
     pub events: u64,
+    /// Whether a filter on names has left out kernels or copies.
+    pub omits_work: bool,
     pub problems: Vec<String>,
     halves: Vec<Half>,
 }
@@ -176,6 +178,11 @@ impl Index {
                 Err(problem) => indexer.index.problems.push(problem),
             }
         }
+        // A stream that stops at a full chunk has most likely had its next records dropped, ends included.
+        let has_drops = context.capture.sessions[indexer.writer.session].dropped > 0;
+        if has_drops && chunks.last().is_some_and(|last| last.is_nearly_full()) {
+            indexer.abandon(clock);
+        }
         if let Some((tid, _)) = indexer.thread {
             let mut open: Vec<_> = indexer.stacks.into_values().flatten().map(|(_, open)| open).collect();
             open.sort_by_key(|open| open.begin);
@@ -201,6 +208,7 @@ impl Index {
         self.last_states.extend(other.last_states);
         self.times = other.times.into_iter().fold(self.times, widen);
         self.events += other.events;
+        self.omits_work |= other.omits_work;
         self.problems.extend(other.problems);
         self.halves.extend(other.halves);
     }
@@ -282,7 +290,10 @@ impl StreamIndexer<'_> {
             let Work { parts, hidden, others, .. } = &mut self.index.work;
             match (is_part(item), self.context.filter.admits(self.writer, decoded, item)) {
                 (true, true) => parts.add(origin, 1),
-                (true, false) => hidden.add(origin, 1),
+                (true, false) => {
+                    hidden.add(origin, 1);
+                    self.index.omits_work |= self.context.filter.omits_by_name(self.writer, decoded, item);
+                }
                 (false, true) => others.add(origin, 1),
                 (false, false) => {}
             }
@@ -362,6 +373,10 @@ impl StreamIndexer<'_> {
         }
         self.last_call = None;
     }
+}
+
+pub fn keeps_device_busy(kind: Kind) -> bool {
+    matches!(kind, Kind::KERNEL | Kind::COMMUNICATION | Kind::COPY | Kind::FILL)
 }
 
 pub fn is_call(kind: Kind) -> bool {

@@ -1,7 +1,8 @@
 //! Makes events of items, which must come in order of time: gives each its ranges, and work its launch.
 
 use super::CaptureView;
-use super::index::is_part;
+use super::index::{is_part, keeps_device_busy};
+use super::interleaving::Interleaving;
 use super::item::{Decoded, Detail, Item, flag};
 use super::names::{Label, Names};
 use super::nesting::Nesting;
@@ -58,6 +59,7 @@ pub struct Joiner<'v> {
     in_flight: HashMap<LaunchKey, InFlight>,
     spare_words: Vec<Vec<u64>>,
     last_id: u64,
+    pub interleaving: Interleaving,
 }
 
 impl<'v> Joiner<'v> {
@@ -71,6 +73,7 @@ impl<'v> Joiner<'v> {
             in_flight: HashMap::default(),
             spare_words: Vec::new(),
             last_id: 0,
+            interleaving: Interleaving::default(),
         }
     }
 
@@ -297,7 +300,16 @@ impl<'v> Joiner<'v> {
         } else if item.shape == Shape::MEASURE {
             event.track = launch.info.track;
         }
-        let is_selected = launch.is_in_selected_range && event.track != NONE;
+        // A value that is about some work goes with that work, whose device or time it does not have.
+        let has_lost_its_work = item.shape == Shape::MEASURE
+            && launch.parts == 0
+            && !self.view.opened.filter.selects_all()
+            && self.view.opened.work[key.0].hidden.get(key.1) > 0;
+        let is_selected = launch.is_in_selected_range && event.track != NONE && !has_lost_its_work;
+        if self.view.range.is_some() && keeps_device_busy(event.kind) {
+            let device = self.tracks.get(event.track as usize).map_or(NONE, |track| track.device);
+            self.interleaving.add(device, is_selected);
+        }
         launch.remaining -= 1;
         if launch.remaining == 0 {
             self.spare_words.push(entry.remove().field_words);

@@ -10,6 +10,7 @@ mod facts;
 mod filter;
 mod gather;
 mod index;
+mod interleaving;
 mod item;
 mod join;
 mod names;
@@ -25,7 +26,7 @@ mod tracks;
 mod vocabulary;
 mod writer;
 
-pub use facts::{Edge, Facts, MissingWork, Note, SessionFacts, UnfinishedThread};
+pub use facts::{Edge, Facts, MissingWork, Note, Omissions, SessionFacts, UnfinishedThread};
 pub use progress::Progress;
 pub use regex::Regex;
 pub use selection::Selection;
@@ -103,12 +104,17 @@ impl CaptureView {
     fn select_range(&mut self, glob: &str) -> Result<()> {
         self.range = Some(RangeSelection { glob: WildMatch::new(glob), period: 0..=0 });
         let mut times = None;
-        self.scan(&mut |batch| {
+        let mut scan = scan::Scan::new(self);
+        scan.run(&mut |batch| {
             let timed =
                 batch.events.iter().filter(|event| !matches!(event.shape, Shape::COUNTER | Shape::MEASURE));
             times = timed.map(|event| (event.begin, event.end)).fold(times, widen);
             true
         })?;
+        let omits_work = scan.has_passed_over_work();
+        drop(scan);
+        self.opened.facts.omits.work |= omits_work;
+        self.opened.facts.omits.calls_outside_ranges = true;
         let (begin, end) =
             times.with_context(|| format!("nothing that is selected lies in a range called {glob:?}"))?;
         self.range.iter_mut().for_each(|range| range.period = begin..=end);

@@ -86,10 +86,14 @@ pub fn open<'a>(
             .into_iter()
             .fold(times, widen);
         facts.events += index.events;
+        facts.omits.work |= index.omits_work;
         facts.damage.append(&mut index.problems);
         facts.add_missing_work(capture, writer, index, &operations);
-        facts.add_unfinished(writer, index, end.is_none_or(|end| end.signal.is_some()));
+        // Without a launcher, nobody knows how the program ended.
+        let has_launcher = capture.sessions[writer.session].session.info.has_launcher;
+        facts.add_unfinished(writer, index, end.map_or(has_launcher, |end| end.signal.is_some()));
     }
+    facts.omits.calls = selection.regex.is_some();
     facts.add_sessions(capture, &sessions, selection);
     facts.add_notes_and_edges(capture, &writers);
     facts.unfinished.sort_by_key(|thread| thread.track);

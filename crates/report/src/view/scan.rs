@@ -67,7 +67,7 @@ impl<'v> Scan<'v> {
         }
     }
 
-    pub fn run(mut self, visit: &mut dyn FnMut(&Batch) -> bool) -> Result<()> {
+    pub fn run(&mut self, visit: &mut dyn FnMut(&Batch) -> bool) -> Result<()> {
         for chunks in &self.view.opened.machines {
             let mut chunks = chunks.iter().enumerate().peekable();
             loop {
@@ -84,6 +84,11 @@ impl<'v> Scan<'v> {
             }
         }
         Ok(())
+    }
+
+    /// Whether work outside the selected ranges has come between work inside them.
+    pub fn has_passed_over_work(&self) -> bool {
+        self.joiner.interleaving.is_found
     }
 
     fn load(&mut self, order: usize, chunk: &ChunkIndex) -> Result<()> {

@@ -89,3 +89,25 @@ fn what_is_not_there_cannot_be_selected() {
     );
     assert!(error(Selection { from: Some(2), to: Some(1), ..Selection::default() }).contains("ends before"));
 }
+
+#[test]
+fn work_that_is_left_out_between_selected_work_is_known_to_be() {
+    let output = capture(|process, thread| {
+        let queue = process.queue(0x300, 0, 1);
+        for name in ["before", "step", "between", "step", "after"] {
+            let origin = thread.range(name, |thread| thread.launch(1, &[]));
+            thread.kernel(queue, process.name(name), origin, now(), 1);
+        }
+        for (name, queue) in [("last", queue), ("elsewhere", process.queue(0x400, 1, 1)), ("last", queue)] {
+            let origin = thread.range(name, |thread| thread.launch(1, &[]));
+            thread.kernel(queue, process.name(name), origin, now(), 1);
+        }
+    });
+    let omits_work = |selection| select(&output, selection).facts().omits.work;
+    let range = |glob: &str| omits_work(Selection { range: Some(glob.into()), ..Selection::default() });
+    let regex = |text| omits_work(Selection { regex: Regex::new(text).ok(), ..Selection::default() });
+    assert_eq!(
+        [range("step"), range("last"), range("*"), regex("step"), regex(".")],
+        [true, false, false, true, false]
+    );
+}

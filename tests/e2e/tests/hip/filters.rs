@@ -81,3 +81,32 @@ fn the_tracker_has_each_kernels_device_time() {
     let truncated = scratch.rocprof(["report", "out", "-T"]).succeeds().stdout;
     assert!(!truncated.contains("alpha(") && truncated.contains("CopyHostToDevice"), "{truncated}");
 }
+
+#[test]
+fn work_that_is_filtered_out_is_neither_idle_time_nor_tracked() {
+    let scratch = Scratch::new();
+    let report = |options: &[&str]| scratch.rocprof(["report", "out"]).args(options).succeeds().stdout;
+    complete(&scratch, profile(&scratch, Hip::V6, &[], &["counts.hip", "10"]));
+    assert!(report(&[]).contains("GPU idle during") && report(&["--device", "0"]).contains("roctracer_data"));
+    let elsewhere = report(&["--device", "1"]);
+    assert!(!elsewhere.contains("alpha") && !elsewhere.contains("Copy"), "{elsewhere}");
+
+    complete(
+        &scratch,
+        profile(&scratch, Hip::V6, &["--kernel-include-regex", "beta"], &["counts.hip", "10"]),
+    );
+    let filtered = report(&[]);
+    assert!(
+        !filtered.contains("GPU idle during") && filtered.contains("idle time is not shown"),
+        "{filtered}"
+    );
+}
+
+#[test]
+fn a_clean_exit_without_a_launcher_leaves_nothing_unfinished() {
+    let (scratch, program) = (Scratch::new(), Program::new("counts.hip").hip(Hip::V6).build());
+    let script = scratch.command("sh").args(["-c", "eval \"$(\"$0\" env -d out)\"; \"$1\" 10"]);
+    script.arg(e2e::rocprof_rs()).arg(program).gpu(Hip::V6).succeeds();
+    let report = scratch.rocprof(["report", "out"]).succeeds().stdout;
+    assert!(report.contains("alpha") && !report.contains("unfinished"), "{report}");
+}

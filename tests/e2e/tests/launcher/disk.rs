@@ -29,6 +29,7 @@ fn assert_drops_are_counted(scratch: &Scratch, output: &Output) -> u64 {
     let (kept, dropped) = (ranges_in(&report, "n *"), report["run"]["dropped_events"].as_u64().unwrap());
     assert!(dropped > 0 && kept + dropped == EMITTED, "{kept} kept and {dropped} dropped: {output}");
     assert_has(&output.stderr, "dropped");
+    assert_eq!(report["run"]["unfinished_threads"], Value::Array(Vec::new()));
     kept
 }
 
