@@ -1,5 +1,5 @@
 // A known amount of work, and a choice of ways to end.
-//   counts [N=100] [sync|nosync|idle|abort|kill|_exit] [milliseconds to wait before ending]
+//   counts [N=100] [sync|nosync|idle|abort|kill|_exit|quick_exit|exec] [milliseconds to wait before ending]
 // Exactly: N launches of `alpha` on one stream and N of `beta` on another (2N hipLaunchKernel),
 // 1 hipMemcpy host-to-device, 1 device-to-device, 1 device-to-host (1 MiB each, pinned host
 // memory) and 1 hipMemset. All modes but nosync and idle end with hipDeviceSynchronize first;
@@ -38,4 +38,6 @@ int main(int argc, char** argv) {
   if (end == "abort") abort();
   if (end == "kill") raise(SIGKILL);
   if (end == "_exit") _exit(0);
+  if (end == "quick_exit") quick_exit(0);
+  if (end == "exec") execl("/bin/true", "true", nullptr);
 }

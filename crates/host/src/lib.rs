@@ -18,4 +18,7 @@ pub mod places;
 #[cfg(feature = "config")]
 pub mod suggest;
 
-pub use runtime::{Host, Recording, SESSION_VARIABLE, descendants, remote, start_in_program};
+pub use runtime::{
+    Host, Recording, SESSION_VARIABLE, descendants, flush_before_leaving, is_vfork_child, remote,
+    start_in_program,
+};

@@ -1,10 +1,14 @@
 //! Environments as C has them. The C library's own functions for them will not do: some allocate, which the
 //! child of a `vfork` must not, and bash replaces them with functions that work only once it has started.
 
-use rocprof_rs_host::descendants::{ADDED_VARIABLE, PRELOAD_VARIABLE, write_missing};
+use crate::room::with_room;
+use rocprof_rs_host::descendants::{EARLY_LISTS, write_missing};
 use std::ffi::{CStr, CString, c_char};
 use std::io::Write;
 use std::ptr::null;
+
+/// What the kernel accepts, with the null.
+const LONGEST_ARGUMENT: usize = 128 << 10;
 
 /// Null, or an array of C strings that ends with a null.
 pub type Strings = *const *const c_char;
@@ -41,7 +45,7 @@ fn missing<'a>(entries: &(impl Iterator<Item = &'a CStr> + Clone), write: impl F
     write_missing(|name| entries.clone().filter_map(|entry| value(entry, name)).last(), write);
 }
 
-/// Calls `start` with `environment`, or with a copy on the stack that has all that recording needs.
+/// Calls `start` with `environment`, or with a copy that has all that recording needs.
 ///
 /// # Safety
 /// `environment` must be as its type says.
@@ -58,8 +62,8 @@ pub unsafe fn with_complete<R>(environment: Strings, start: impl FnOnce(Strings)
     }
     // One more for the null, and one for alignment.
     let pointers = entries.clone().count() + new_entries + 2;
-    alloca::with_alloca_zeroed(bytes + pointers * size_of::<usize>(), |room| {
-        let (text, room) = room.split_at_mut(bytes);
+    with_room(bytes + pointers * size_of::<usize>(), |room| {
+        let Some((text, room)) = room.split_at_mut_checked(bytes) else { return start(environment) };
         let mut unwritten = &mut *text;
         missing(&entries, |piece| drop(unwritten.write_all(piece)));
         let new = text.split(|&byte| byte == 0).filter(|entry| !entry.is_empty());
@@ -81,30 +85,31 @@ pub fn completed_command(command: &CStr) -> Option<CString> {
     missing(&unsafe { each(own()) }, |piece| text.extend(piece));
     let entries = shlex::bytes::try_join(text.strip_suffix(b"\0")?.split(|&byte| byte == 0)).ok()?;
     let command = shlex::bytes::try_quote(command.to_bytes()).ok()?;
-    CString::new([&b"export "[..], &entries, b"; exec /bin/sh -c ", &command, b" sh"].concat()).ok()
+    let completed = [&b"export "[..], &entries, b"; exec /bin/sh -c -- ", &command, b" sh"].concat();
+    CString::new(completed).ok().filter(|completed| completed.count_bytes() < LONGEST_ARGUMENT)
 }
 
-/// Gives this process the `LD_PRELOAD` that its parent meant it to have.
+/// Gives this process the lists that its parent meant it to have.
 ///
 /// # Safety
 /// Nothing else may use the environment meanwhile.
 pub unsafe fn take_back_additions() {
-    // SAFETY: the caller's promise.
-    let entries = unsafe { each(own()) };
-    let find = |name| entries.clone().enumerate().find(|(_, entry)| value(entry, name).is_some());
-    let (Some((_, marker)), Some((index, preload))) = (find(ADDED_VARIABLE), find(PRELOAD_VARIABLE)) else {
-        return;
-    };
-    let added = value(marker, ADDED_VARIABLE).filter(|added| !added.is_empty());
-    let Some(meant) = added.and_then(|added| preload.to_bytes().strip_suffix(added)) else { return };
-    let (marker, preload, length) = (marker.as_ptr().cast_mut(), preload.as_ptr().cast_mut(), meant.len());
-    // SAFETY: the kernel put both strings and the array on the stack, and each write lies within one of them.
-    unsafe {
-        *marker.add(ADDED_VARIABLE.len() + 1) = 0;
-        match length {
-            // The array keeps its length, since some runtimes look for the auxiliary vector behind it.
-            0 => *own().cast_mut().add(index) = marker,
-            _ => *preload.add(length) = 0,
+    for (list_name, marker_name) in EARLY_LISTS {
+        // SAFETY: the caller's promise.
+        let find = |name| unsafe { each(own()) }.enumerate().find(|(_, entry)| value(entry, name).is_some());
+        let Some((_, marker)) = find(marker_name) else { continue };
+        let Some((index, list)) = find(list_name) else { continue };
+        let added = value(marker, marker_name).filter(|added| !added.is_empty());
+        let Some(meant) = added.and_then(|added| list.to_bytes().strip_suffix(added)) else { continue };
+        let (marker, list, length) = (marker.as_ptr().cast_mut(), list.as_ptr().cast_mut(), meant.len());
+        // SAFETY: the kernel put both strings and the array on the stack, and each write lies within one of them.
+        unsafe {
+            *marker.add(marker_name.len() + 1) = 0;
+            match length {
+                // The array keeps its length, since some runtimes look for the auxiliary vector behind it.
+                0 => *own().cast_mut().add(index) = marker,
+                _ => *list.add(length) = 0,
+            }
         }
     }
 }

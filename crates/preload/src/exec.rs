@@ -1,8 +1,10 @@
-//! Stands in front of the C library's ways to start a program, so that its environment keeps it in the run.
+//! Stands in front of the C library's ways to start a program, so that its environment keeps it in the run, and
+//! of those to leave one without its exit handlers, so that collectors hand over what they hold.
 //! The library's own calls between them cannot be interposed, so each is here.
 
 use crate::environment::{self, Strings, completed_command, with_complete};
 use libc::{FILE, pid_t};
+use rocprof_rs_host::flush_before_leaving;
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicPtr;
@@ -13,6 +15,7 @@ type Text = *const c_char;
 /// Defines each function by its body, in which `next::NAME` is the function that it stands in front of.
 macro_rules! interpose {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
+        #[allow(non_snake_case)]
         mod next {
             use super::*;
             $(
@@ -52,22 +55,22 @@ fn look_up(address: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
 
 interpose! {
     fn execve(path: Text, arguments: Strings, given: Strings) -> c_int {
-        with_complete(given, |complete| next::execve(path, arguments, complete))
+        replace_program(given, |complete| next::execve(path, arguments, complete))
     }
     fn execvpe(file: Text, arguments: Strings, given: Strings) -> c_int {
-        with_complete(given, |complete| next::execvpe(file, arguments, complete))
+        replace_program(given, |complete| next::execvpe(file, arguments, complete))
     }
     fn fexecve(file: c_int, arguments: Strings, given: Strings) -> c_int {
-        with_complete(given, |complete| next::fexecve(file, arguments, complete))
+        replace_program(given, |complete| next::fexecve(file, arguments, complete))
     }
     fn execv(path: Text, arguments: Strings) -> c_int {
-        with_complete(environment::own(), |complete| match complete == environment::own() {
+        replace_program(environment::own(), |complete| match complete == environment::own() {
             true => next::execv(path, arguments),
             false => next::execve(path, arguments, complete),
         })
     }
     fn execvp(file: Text, arguments: Strings) -> c_int {
-        with_complete(environment::own(), |complete| match complete == environment::own() {
+        replace_program(environment::own(), |complete| match complete == environment::own() {
             true => next::execvp(file, arguments),
             false => next::execvpe(file, arguments, complete),
         })
@@ -82,12 +85,45 @@ interpose! {
     ) -> c_int {
         with_complete(given, |complete| next::posix_spawnp(pid, file, actions, attributes, arguments, complete))
     }
+    fn _exit(status: c_int) -> ! {
+        flush_before_leaving();
+        next::_exit(status)
+    }
+    fn _Exit(status: c_int) -> ! {
+        flush_before_leaving();
+        next::_Exit(status)
+    }
     fn system(command: Text) -> c_int {
         with_command(command, |command| next::system(command))
     }
     fn popen(command: Text, mode: Text) -> *mut FILE {
         with_command(command, |command| next::popen(command, mode))
     }
+}
+
+/// Not every C library has it, so there may be no next one.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execveat(
+    folder: c_int,
+    path: Text,
+    arguments: Strings,
+    given: Strings,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: the arguments are the program's own for this function.
+    unsafe {
+        replace_program(given, |complete| {
+            libc::syscall(libc::SYS_execveat, folder, path, arguments, complete, flags) as c_int
+        })
+    }
+}
+
+/// # Safety
+/// `given` must be as its type says.
+unsafe fn replace_program(given: Strings, exec: impl FnOnce(Strings) -> c_int) -> c_int {
+    flush_before_leaving();
+    // SAFETY: the caller's promise.
+    unsafe { with_complete(given, exec) }
 }
 
 /// # Safety

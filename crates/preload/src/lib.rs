@@ -4,6 +4,7 @@
 
 mod environment;
 mod exec;
+mod room;
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprof_rs_start_host_1() {

@@ -29,6 +29,7 @@ int main(int argc, char **argv) {
     IN_CHILD(vfork(), execve(program, arguments, own));
     IN_CHILD(fork(), execvpe(program, arguments, NULL));
     IN_CHILD(fork(), fexecve(open(program, O_RDONLY), arguments, own));
+    IN_CHILD(fork(), execveat(AT_FDCWD, program, arguments, own, 0));
     // More arguments than there are registers for them.
     IN_CHILD(fork(), execle("/bin/sh", "sh", "-c", "[ \"$*\" = 'a b c d e' ] && [ \"$MINE\" ] && \"$0\" return 10",
                             program, "a", "b", "c", "d", "e", NULL, own));
@@ -44,6 +45,7 @@ int main(int argc, char **argv) {
     IN_CHILD(vfork(), execl(program, "name", "return", "10", NULL));
     IN_CHILD(fork(), execlp(program, "name", "return", "10", NULL));
     CHECK(system(NULL) && WEXITSTATUS(system("LD_PRELOAD= \"$PROGRAM\" return 10; exit '7'")) == 7);
+    CHECK(WEXITSTATUS(system("-x 2>/dev/null")) != 0);
     FILE *output = popen("\"$PROGRAM\" return 10; echo $0", "r");
     char line[8];
     CHECK(fgets(line, sizeof line, output) && !strcmp(line, "sh\n") && !pclose(output));

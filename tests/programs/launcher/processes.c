@@ -8,6 +8,8 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -203,6 +205,46 @@ static void destructors(void) {
     is_done = 2;
 }
 
+static void *works_while_cancelled(void *unused) {
+    pthread_cancel(pthread_self());
+    for (; counted < 100000; counted++) ranges("work", 1);
+    pthread_testcancel();
+    counted = 0;
+    return NULL;
+}
+
+static void cancelled(void) {
+    in_thread(works_while_cancelled);
+    CHECK(counted == 100000);
+}
+
+static void on_small_stack(int signal) { ranges("handler", 1); }
+
+// The process's first event gets what the kernel's frame leaves of 8 KiB, on a machine with AVX-512.
+static void small_stack(void) {
+    const size_t guard = 1 << 16, size = (getauxval(AT_MINSIGSTKSZ) ?: 3584) + 4608;
+    char *memory = mmap(NULL, guard + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(!mprotect(memory, guard, PROT_NONE) && !sigaltstack(&(stack_t){memory + guard, 0, size}, NULL));
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_small_stack, .sa_flags = SA_ONSTACK}, NULL);
+    raise(SIGUSR1);
+}
+
+static void *spawns_with_huge_environment(void *unused) {
+    static char *environment[20001];
+    for (int i = 0; i < 20000; i++) environment[i] = "A=1";
+    pid_t child;
+    CHECK(posix_spawn(&child, self, NULL, NULL, (char *[]){self, "leaf", NULL}, environment) == 0);
+    reap(child);
+    return NULL;
+}
+
+static void small_thread(void) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, 32 << 10));
+    CHECK(!pthread_create(&thread, &attributes, spawns_with_huge_environment, NULL) && !pthread_join(thread, NULL));
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
@@ -211,7 +253,7 @@ int main(int argc, char **argv) {
         {"forks", forks},       {"leaf", leaf},     {"spawns", spawns},     {"chain", chain},
         {"daemon", daemonise},  {"closes", closes}, {"threads", threads},   {"children", children},
         {"silent", silent},     {"errno", errors},  {"handlers", handlers}, {"destructors", destructors},
-        {"exits", exits},
+        {"exits", exits},       {"cancelled", cancelled}, {"small stack", small_stack}, {"small thread", small_thread},
     };
     self = argv[0];
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)

@@ -1,8 +1,8 @@
 //! The files of a folder in the capture, reached without allocating.
 
+use super::descriptor::Descriptor;
 use crate::control::Page;
 use crate::format::{CHUNKS_SUFFIX, ChunkHeader, DEFINITIONS_STREAM, PAYLOAD_WORDS};
-use rustix::fd::OwnedFd;
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::{Errno, IoSlice, Result, pwritev, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
@@ -46,17 +46,18 @@ impl Folder {
         Self { is_private: true, ..Self::new(path) }
     }
 
-    fn open(&self) -> Result<OwnedFd> {
+    fn open(&self) -> Result<Descriptor> {
         fs::open(&*self.path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+            .map(Into::into)
     }
 
-    pub fn open_file(&self, name: &FileName, flags: OFlags) -> Result<OwnedFd> {
+    pub fn open_file(&self, name: &FileName, flags: OFlags) -> Result<Descriptor> {
         if self.is_private && flags.contains(OFlags::EXCL) {
             let _ = fs::mkdir(&*self.path, Mode::RWXU);
         }
         let mode = Mode::from(if self.is_private { 0o600 } else { 0o644 });
         let flags = flags | OFlags::RDWR | OFlags::CLOEXEC | OFlags::NOFOLLOW;
-        retry_on_intr(|| fs::openat(self.open()?, name.as_c_str(), flags, mode))
+        retry_on_intr(|| fs::openat(self.open()?, name.as_c_str(), flags, mode)).map(Into::into)
     }
 
     /// Deletes a file and returns the size that it had.
@@ -68,7 +69,7 @@ impl Folder {
 }
 
 /// Appends both parts to a file of `length` bytes, or leaves it as it was.
-pub fn append(file: &OwnedFd, length: u64, parts: [&[u8]; 2]) -> Result<u64> {
+pub fn append(file: &Descriptor, length: u64, parts: [&[u8]; 2]) -> Result<u64> {
     let end = length + (parts[0].len() + parts[1].len()) as u64;
     // Writing past the limit would raise SIGXFSZ in the program.
     if getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit) {

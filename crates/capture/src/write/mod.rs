@@ -5,6 +5,7 @@
 //! plugin interposes. No descriptor stays open, so a program that closes them all loses nothing.
 
 mod cursor;
+mod descriptor;
 mod drain;
 mod encode;
 mod files;

@@ -60,6 +60,8 @@ pub struct ThreadWriter {
 }
 
 impl ThreadWriter {
+    /// Inlined, it is built in its place and not on the stack.
+    #[inline(always)]
     pub fn new(recorder: &'static Recorder) -> Self {
         Self {
             stream: recorder.unused_stream(),

@@ -61,6 +61,16 @@ pub fn is_unnoticed() -> bool {
     OWNER.0.load(Relaxed) == 0
 }
 
+/// Whether this is the process that the host records, and not a child that it has yet to notice.
+pub fn is_own_process() -> bool {
+    OWNER.0.load(Relaxed) == std::process::id()
+}
+
+/// Whether this is the child of a `vfork`, whose memory is its parent's.
+pub fn is_vfork_child() -> bool {
+    !is_unnoticed() && !is_own_process()
+}
+
 /// Call it before anything that writes to the capture.
 pub fn catch_up() {
     if is_unnoticed() {
@@ -93,7 +103,7 @@ extern "C" fn release() {
 }
 
 extern "C" fn in_child() {
-    if OWNER.0.load(Relaxed) != std::process::id() {
+    if !is_own_process() {
         restart();
     }
     release();

@@ -18,8 +18,10 @@ mod switch;
 mod sync;
 mod tables;
 
+pub use fork::is_vfork_child;
 pub use launcher::Recording;
 pub use program::{SESSION_VARIABLE, start_in_program};
+pub use switch::follower::flush_before_leaving;
 pub use switch::remote;
 
 use crate::plan::Plan;

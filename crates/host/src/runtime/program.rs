@@ -109,8 +109,11 @@ fn start() -> Result<()> {
         open_plugins()
     }
     fork::install();
-    // SAFETY: the handler does not unwind. Tied to no library, it runs after all libraries' destructors.
-    unsafe { __cxa_atexit(at_exit, std::ptr::null_mut(), std::ptr::null_mut()) };
+    // SAFETY: the handlers do not unwind. Tied to no library, they run after all libraries' destructors.
+    unsafe {
+        __cxa_atexit(at_exit, std::ptr::null_mut(), std::ptr::null_mut());
+        __cxa_at_quick_exit(at_quick_exit, std::ptr::null_mut());
+    }
     host.set_up_components(Place::Program);
     switch::begin();
     Ok(())
@@ -122,6 +125,11 @@ unsafe extern "C" {
         argument: *mut c_void,
         library: *mut c_void,
     ) -> c_int;
+    fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void), library: *mut c_void) -> c_int;
+}
+
+extern "C" fn at_quick_exit(_: *mut c_void) {
+    follower::flush_before_leaving();
 }
 
 /// Nothing is closed: other threads, and later handlers, can emit until the process is gone.

@@ -1,4 +1,6 @@
-//! Keeps the program's signal handlers off a thread for a while.
+//! Keeps the program's signal handlers, or its `pthread_cancel`, off a thread for a while.
+
+use std::ffi::c_int;
 
 /// Blocks all signals on this thread until it is dropped.
 pub struct Blocked {
@@ -21,5 +23,29 @@ impl Drop for Blocked {
     fn drop(&mut self) {
         // SAFETY: it restores the mask that was read.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, std::ptr::null_mut()) };
+    }
+}
+
+unsafe extern "C" {
+    safe fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
+}
+
+/// Until it is dropped, a request to cancel this thread waits for a cancellation point of the program's own.
+pub struct Uncancellable {
+    before: c_int,
+}
+
+impl Uncancellable {
+    pub fn new() -> Self {
+        const DISABLE: c_int = 1;
+        let mut before = DISABLE;
+        pthread_setcancelstate(DISABLE, &mut before);
+        Self { before }
+    }
+}
+
+impl Drop for Uncancellable {
+    fn drop(&mut self) {
+        pthread_setcancelstate(self.before, &mut 0);
     }
 }

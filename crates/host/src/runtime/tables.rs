@@ -56,9 +56,9 @@ extern "C" fn look_up(id: RStr, expected: &'static TypeLayout) -> *const c_void 
         .map_or(std::ptr::null(), TableRef::address)
 }
 
-/// Runs host code for a caller that must see neither an unwind nor another `errno`.
+/// Runs host code for a caller that must see no unwind, no cancellation of its thread, and no other `errno`.
 pub fn shielded<R>(action: impl FnOnce() -> R) -> Option<R> {
-    let errno = errno::errno();
+    let (errno, _no_cancellation) = (errno::errno(), super::signals::Uncancellable::new());
     let result = super::leak_check::exempt(|| catch_unwind(AssertUnwindSafe(action)).ok());
     errno::set_errno(errno);
     result

@@ -20,8 +20,8 @@ const MAX_ID: u32 = 2048;
 const FIRST_WITH_SOUND_GRAPHS: (c_int, c_int) = (7, 2);
 const ARGUMENTS_OFFSET: usize = 16;
 const ADVICE: &str = "HIP hands over a device record only once the work has ended, and holds it for up to \
-    0.2 s more. Work that was running or queued when the process ended has none: synchronise before leaving, \
-    or raise plugins.roctracer.exit_timeout.";
+    0.2 s more. So a process that is killed or crashes lacks its last records. One that leaves by _exit or exec \
+    lacks those of work that it has not waited for.";
 
 type Hook = Option<unsafe extern "C" fn(u32, *mut u8)>;
 

@@ -12,7 +12,7 @@ use crate::lock;
 use rocprof_rs_plugin_api::{Origin, now};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 /// Set in the id of work that is not to be recorded.
@@ -83,7 +83,8 @@ impl Pending {
             self.next_drain.store(now() + NANOSECONDS_BETWEEN_DRAINS, Relaxed);
             let start = Instant::now();
             while !self.is_empty() && start.elapsed() < LONGEST_DRAIN {
-                std::thread::sleep(LONGEST_DRAIN / 40);
+                // Unlike a sleep, this is no point at which the program's thread can be cancelled.
+                drop(Condvar::new().wait_timeout(lock(&Mutex::new(())), LONGEST_DRAIN / 40));
             }
         }
     }

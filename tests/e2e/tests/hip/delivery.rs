@@ -56,7 +56,7 @@ fn a_hung_kernel_is_counted_as_missing_and_the_call_that_waits_for_it_is_named()
             output.stderr.lines().find(|line| line.contains("hipLaunchKernel") && line.contains("record"));
         assert!(warning.is_some_and(|line| line.contains("1 ")), "{output}");
         assert!(
-            output.stderr.contains("exit_timeout") && output.stderr.contains("hipStreamSynchronize"),
+            output.stderr.contains("killed or crashes") && output.stderr.contains("hipStreamSynchronize"),
             "{output}"
         );
     }
@@ -97,5 +97,17 @@ fn the_example_leaves_nothing_to_wait_for_at_exit() {
             trace.counts([LAUNCHED_KERNELS, "select count(*) from slice where name glob 'step *'"]),
             [160, 40]
         );
+    }
+}
+
+#[test]
+fn finished_work_is_kept_when_the_program_leaves_without_its_exit_handlers() {
+    for hip in Hip::ALL {
+        for ending in ["_exit", "quick_exit", "exec"] {
+            let scratch = Scratch::new();
+            let (_, trace) = complete(&scratch, profile(&scratch, hip, &[], &["counts.hip", "100", ending]));
+            let launched = format!("{KERNELS} and name in ('alpha(int*)', 'beta(int*)')");
+            assert_eq!(trace.count(&launched), 200, "{hip:?} {ending}");
+        }
     }
 }

@@ -10,7 +10,7 @@ fn wrapped(scratch: &Scratch, wrapper: &str) -> Cmd {
 fn every_way_to_start_a_program() {
     let scratch = Scratch::new();
     run(&scratch, &[]).arg(program("own_environment")).arg(program("ending")).succeeds();
-    assert_eq!(slices(&scratch, "out", ["work"]), [120]);
+    assert_eq!(slices(&scratch, "out", ["work"]), [130]);
 }
 
 #[test]
@@ -53,4 +53,15 @@ fn libraries_that_are_out_of_reach_are_not_put_back() {
     let scratch = Scratch::new();
     let output = wrapped(&scratch, "mv ~/.cache ~/moved; exec -c env").succeeds();
     assert!(output.stdout.is_empty() && !output.stderr.contains("ld.so"), "{output}");
+}
+
+#[test]
+fn a_wrapper_that_executes_itself_until_its_variables_are_right_does_so_once() {
+    let scratch = Scratch::new();
+    let wrapper = "[ $# -lt 3 ] || exit 1
+        [ \"$LD_PRELOAD $ASAN_OPTIONS $HSA_TOOLS_LIB\" = 'libm.so.6 a=1 mine' ] && exec $ENDING return 10
+        LD_PRELOAD=libm.so.6 ASAN_OPTIONS=a=1 HSA_TOOLS_LIB=mine exec sh wrapper again \"$@\"";
+    scratch.write("wrapper", wrapper);
+    wrapped(&scratch, "sh wrapper").succeeds();
+    assert_eq!(slices(&scratch, "out", ["work"]), [10]);
 }

@@ -215,3 +215,14 @@ fn spaces_in_every_path() {
     assert!(!output.stderr.contains("ld.so"), "{output}");
     assert_eq!(slices(&scratch, "my out", ["work"]), [12345]);
 }
+
+#[test]
+fn a_range_is_no_cancellation_point() {
+    assert_eq!(counts_of("cancelled", ["work"]), [100_000]);
+}
+
+#[test]
+fn small_stacks_are_enough() {
+    assert_eq!(counts_of("small stack", ["handler"]), [1]);
+    assert_eq!(counts_of("small thread", ["child"]), [10]);
+}

@@ -49,7 +49,9 @@ impl<T: Sync> Pool<T> {
             let entry = mmap_anonymous(ptr::null_mut(), size_of::<Entry<T>>(), access, MapFlags::PRIVATE)
                 .ok()?
                 .cast::<Entry<T>>();
-            entry.write(Entry { value: make(), is_taken: AtomicBool::new(true), next: ptr::null_mut() });
+            // Field by field, so that the value need not pass through a signal handler's small stack.
+            (&raw mut (*entry).value).write(make());
+            (&raw mut (*entry).is_taken).write(AtomicBool::new(true));
             let _ = self.0.fetch_update(Release, Acquire, |first| {
                 (*entry).next = first;
                 Some(entry)

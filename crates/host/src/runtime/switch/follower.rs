@@ -19,7 +19,11 @@ use std::time::{Duration, Instant};
 const IDLE_CHECK: Duration = Duration::from_secs(1);
 /// How long the end of a process waits for stage hooks.
 const STOP_PATIENCE: Duration = Duration::from_millis(200);
+/// How long `_exit` and `exec` wait for a flush. A signal handler may have interrupted what the flush needs.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 
+static LAST_FLUSH_IS_DUE: AtomicBool = AtomicBool::new(false);
+static LAST_FLUSH_DONE: Bell = Bell::new();
 static IS_FOLLOWING: AtomicBool = AtomicBool::new(false);
 static IS_KEEPING_TIME: AtomicBool = AtomicBool::new(false);
 static IS_LEAVING: AtomicBool = AtomicBool::new(false);
@@ -109,10 +113,26 @@ fn follow(control: &Page, role: Role, seat: Option<&Follower>, mut flushes_done:
             seat.inspect(|seat| seat.flushes_done.store(asked, SeqCst));
             board.flushed.ring();
         }
+        if LAST_FLUSH_IS_DUE.load(SeqCst) {
+            Host::get().components().flush();
+            LAST_FLUSH_IS_DUE.store(false, SeqCst);
+            LAST_FLUSH_DONE.ring();
+        }
         board.changed.wait(rung, IDLE_CHECK);
         if std::mem::replace(&mut rung, board.changed.count()) == rung && is_program_over() {
             return;
         }
+    }
+}
+
+/// For a process that is about to end, or execute another program, without its exit handlers. The work is done
+/// on the host's thread, if there is one, so this is safe in a signal handler.
+pub fn flush_before_leaving() {
+    let has_thread = IS_FOLLOWING.load(SeqCst) && !IS_LEAVING.load(SeqCst) && fork::is_own_process();
+    if let Some(member) = MEMBERSHIP.get().filter(|_| has_thread) {
+        LAST_FLUSH_IS_DUE.store(true, SeqCst);
+        member.control.board.changed.ring();
+        wait_until(&LAST_FLUSH_DONE, FLUSH_PATIENCE, || !LAST_FLUSH_IS_DUE.load(SeqCst));
     }
 }
 
