@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -147,6 +148,23 @@ static void coroutine(void) {
   swapcontext(&caller, &callee);
 }
 
+/* Works with an alternate stack of `size` bytes, below which nothing may be written. `how` is "idle", "handler" to
+ * work on it too, or "hidden" to set it without libc. */
+static void alternate(size_t size, const char* how) {
+  static char memory[32 << 10];
+  const size_t below = sizeof memory - size;
+  memset(memory, 'U', sizeof memory);
+  const stack_t stack = {.ss_sp = memory + below, .ss_size = size};
+  CHECK(!(strcmp(how, "hidden") ? sigaltstack(&stack, NULL) : syscall(SYS_sigaltstack, &stack, NULL)));
+  in_main(200);
+  CHECK(!sigaction(SIGUSR1, &(struct sigaction){.sa_handler = burn_in_handler, .sa_flags = SA_ONSTACK}, NULL));
+  if (!strcmp(how, "handler")) raise(SIGUSR1);
+  const pid_t child = fork();
+  if (!child) in_fork(200);
+  for (size_t i = 0; i < below; i++) CHECK(memory[i] == 'U');
+  if (child) reap(child);
+}
+
 static __thread char own_variable[200];
 
 static void* keep_data(void* unused) {
@@ -241,6 +259,7 @@ int main(int argc, char** argv) {
   CASE("libraries") libraries(argv + 2);
   CASE("deep") descend(atoi(argv[2]));
   CASE("coroutine") coroutine();
+  CASE("alternate") alternate(atoi(argv[2]), argv[3]);
   CASE("data") data();
   CASE("crowd") crowd();
   CASE("phases") phases();

@@ -106,6 +106,8 @@ pub enum Record {
     ThreadEnd {
         tid: u32,
     },
+    /// From timers: a thread is no longer sampled, as its alternate signal stack is too small.
+    Cramped,
 }
 
 impl Record {

@@ -108,6 +108,7 @@ impl Replay<'_> {
             }
             Record::Lost { count } => self.tally.lost = self.tally.lost.saturating_add(count),
             Record::Throttled => self.tally.was_throttled = true,
+            Record::Cramped => self.tally.was_cramped = true,
             Record::Library { identity, start, end, bias } => {
                 let id = self.unwinder.id_of(binary(identity));
                 self.writers.get_mut(&writer)?.space.map(start..end, Some((id, bias)));

@@ -15,6 +15,7 @@ pub struct Tally {
     pub lost: u64,
     pub unusable: u64,
     pub was_throttled: bool,
+    pub was_cramped: bool,
     /// The period that timers were asked for, if they took the samples.
     pub timer_period: Option<u64>,
 }
@@ -45,6 +46,9 @@ impl Tally {
         }
         if self.was_throttled {
             warn("the kernel held the frequency down (kernel.perf_event_max_sample_rate), so CPU times are too low".into());
+        }
+        if self.was_cramped {
+            warn("some threads were not sampled: timers need an alternate signal stack to have 8 KiB".into());
         }
         if !missing_binaries.is_empty() {
             let named =

@@ -1,4 +1,5 @@
-//! What the plugin exports to a program that it is preloaded into, to learn of new threads and libraries.
+//! What the plugin exports to a program that it is preloaded into, to learn of new threads, signal stacks and
+//! libraries.
 
 use super::{SETTINGS, libraries, signal, thread};
 use libc::{c_int, c_void};
@@ -99,6 +100,16 @@ unsafe extern "C" fn thrd_create(thread: Pointer, routine: Pointer, argument: Po
         let next = std::mem::transmute::<Pointer, Option<Create>>(next_definition(&NEXT, c"thrd_create"));
         next.map_or(THRD_ERROR, |next| next(thread, routine, argument))
     })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigaltstack(new: *const libc::stack_t, old: *mut libc::stack_t) -> c_int {
+    // SAFETY: the caller vouches for the arguments. glibc's function is only this call, and looking it up
+    // would not be safe in a signal handler.
+    unsafe {
+        new.as_ref().inspect(|stack| quietly(|| thread::stop_if_cramped(stack)));
+        libc::syscall(libc::SYS_sigaltstack, new, old) as c_int
+    }
 }
 
 /// The `_init` of every library calls this if it exists, before the library's constructors. Wrapping `dlopen`

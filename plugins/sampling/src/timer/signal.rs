@@ -9,6 +9,7 @@ use crate::record::Registers;
 use libc::{c_int, c_void, siginfo_t};
 use rocprof_rs_plugin_api::guard;
 use std::io;
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 pub const SIGNAL: c_int = 33;
@@ -49,7 +50,7 @@ fn exchange(new: Option<&Action>) -> io::Result<usize> {
 }
 
 fn our_handler() -> usize {
-    handle as Handler as usize
+    enter as Handler as usize
 }
 
 pub fn is_installed() -> bool {
@@ -63,6 +64,7 @@ pub fn install() -> io::Result<()> {
         GLIBC_HANDLER.store(current, SeqCst);
         exchange(Some(&Action {
             handler: our_handler(),
+            // Go's own stacks have no room for a signal, so the alternate one must be used if there is one.
             flags: (libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK | SA_RESTORER) as u64,
             restorer: restore as unsafe extern "C" fn() as usize,
             // A handler of the program must not jump out of ours.
@@ -78,17 +80,44 @@ unsafe extern "C" fn restore() {
     std::arch::naked_asm!("mov rax, {}", "syscall", const libc::SYS_rt_sigreturn)
 }
 
-unsafe extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+/// Moves to the thread's handler stack without touching the one that the kernel chose, which may be full.
+/// All signals are blocked, so no other can take the alternate stack for unused meanwhile.
+#[unsafe(naked)]
+unsafe extern "C" fn enter(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    std::arch::naked_asm!(
+        ".cfi_startproc",
+        ".cfi_undefined rip",
+        "cmp dword ptr [rsi + {code}], {from_timer}",
+        "jne {pass_on}",
+        "mov rax, [rsi + {thread}]",
+        "mov rax, [rax + {stack_top}]",
+        "mov [rax - 16], rsp",
+        "lea rsp, [rax - 16]",
+        "call {handle}",
+        "pop rsp",
+        "ret",
+        ".cfi_endproc",
+        code = const offset_of!(siginfo_t, si_code),
+        from_timer = const libc::SI_TIMER,
+        thread = const offset_of!(TimerInfo, thread),
+        stack_top = const offset_of!(Thread, handler_stack_top),
+        pass_on = sym pass_on,
+        handle = sym handle,
+    )
+}
+
+unsafe extern "C" fn pass_on(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    let glibc = GLIBC_HANDLER.load(SeqCst);
+    if glibc != libc::SIG_DFL && glibc != libc::SIG_IGN {
+        // SAFETY: it is the handler that the kernel would have given these arguments to.
+        unsafe { std::mem::transmute::<usize, Handler>(glibc)(signal, info, context) };
+    }
+}
+
+unsafe extern "C" fn handle(_: c_int, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid `info` and `context`. Only we make timers with this signal; each
     // points to the state of the thread that it signals, which nothing else touches while the timer exists.
     unsafe {
-        if (*info).si_code != libc::SI_TIMER {
-            let glibc = GLIBC_HANDLER.load(SeqCst);
-            if glibc != libc::SIG_DFL && glibc != libc::SIG_IGN {
-                std::mem::transmute::<usize, Handler>(glibc)(signal, info, context);
-            }
-            return;
-        }
         let errno = *libc::__errno_location();
         let timer = &*info.cast::<TimerInfo>();
         let register =

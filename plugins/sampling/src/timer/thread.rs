@@ -4,7 +4,7 @@ use super::{SETTINGS, Settings, libraries, signal};
 use crate::record::{Record, Registers, StackCopy, ThreadName};
 use crate::shadow;
 use libc::c_int;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 use rocprof_rs_plugin_api::{Severity, control, note, now};
 use std::cell::Cell;
 use std::io;
@@ -18,6 +18,12 @@ use std::sync::{Mutex, PoisonError};
 const LARGEST_MAIN_STACK: u64 = 1 << 30;
 /// If the host never comes, threads beyond this many get no timer.
 const MOST_EARLY_TIMERS: usize = 1024;
+/// A sample needs a page or two. The rest is for a panic, and is otherwise never touched.
+const HANDLER_STACK_SIZE: usize = 64 << 10;
+/// The kernel stores up to 3.6 KiB for a signal, and kills a process whose alternate stack has no room for that.
+/// A timer may interrupt a handler of the program, so there must be room for two.
+const SMALLEST_ALTERNATE_STACK: usize = 8 << 10;
+const NO_TIMER: c_int = -1;
 
 static MAIN: AtomicPtr<Thread> = AtomicPtr::new(null_mut());
 /// The pids and timers of threads that libraries started before the host, as OpenBLAS does.
@@ -37,12 +43,23 @@ pub struct Thread {
     /// The shadow of the stack, then room for the changes to it. The first sample maps it.
     buffer: Option<MmapMut>,
     sequence: u8,
+    _handler_stack: MmapMut,
+    pub handler_stack_top: *mut u8,
 }
 
 impl Thread {
     /// Gives the thread a timer that does not run yet.
     fn create(tid: u32, stack: Range<u64>) -> io::Result<(*mut Self, c_int)> {
-        let thread = Box::into_raw(Box::new(Self { tid, timer: -1, stack, buffer: None, sequence: 0 }));
+        let mut handler_stack = MmapOptions::new().len(HANDLER_STACK_SIZE).stack().map_anon()?;
+        let thread = Box::into_raw(Box::new(Self {
+            tid,
+            timer: NO_TIMER,
+            stack,
+            buffer: None,
+            sequence: 0,
+            handler_stack_top: handler_stack.as_mut_ptr_range().end,
+            _handler_stack: handler_stack,
+        }));
         // SAFETY: the state is new, and no timer points to it.
         unsafe {
             Self::create_timer(thread)
@@ -202,22 +219,53 @@ pub fn start_earlier_threads(settings: &Settings) -> io::Result<()> {
     let pid = std::process::id();
     let (main, timer) = Thread::create(pid, main_stack())?;
     MAIN.store(main, Relaxed);
+    stop_if_cramped(&own_alternate_stack());
     run(timer, settings);
     let early = std::mem::take(&mut *EARLY_TIMERS.lock().unwrap_or_else(PoisonError::into_inner));
     early.into_iter().filter(|(owner, _)| *owner == pid).for_each(|(_, timer)| run(timer, settings));
     Ok(())
 }
 
+fn own_or_main() -> *mut Thread {
+    let own = OWN.try_with(|owner| owner.0.get()).ok().filter(|thread| !thread.is_null());
+    own.unwrap_or_else(|| MAIN.load(Relaxed))
+}
+
+fn own_alternate_stack() -> libc::stack_t {
+    let mut stack = libc::stack_t { ss_sp: null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
+    // SAFETY: the call changes nothing, and writes one `stack_t`.
+    unsafe { libc::syscall(libc::SYS_sigaltstack, 0usize, &raw mut stack) };
+    stack
+}
+
+/// Ends the calling thread's sampling if this, its alternate signal stack, is too small to share.
+pub fn stop_if_cramped(stack: &libc::stack_t) {
+    if stack.ss_flags & libc::SS_DISABLE != 0 || stack.ss_size >= SMALLEST_ALTERNATE_STACK {
+        return;
+    }
+    let thread = own_or_main();
+    // SAFETY: the state is alive. It is changed only if it is this thread's, and once its timer is gone.
+    unsafe {
+        if thread.is_null() || (*thread).tid != own_tid() {
+            return;
+        }
+        libc::syscall(libc::SYS_timer_delete, (*thread).timer);
+        (*thread).timer = NO_TIMER;
+    }
+    // A note would not be safe in a signal handler. The host may not have started yet.
+    SETTINGS.get().inspect(|_| _ = Record::Cramped.write(&[]));
+}
+
 /// A child inherits its thread's stack, but no timer.
 pub fn restart_after_fork() -> io::Result<()> {
-    let own = OWN.try_with(|owner| owner.0.get()).ok().filter(|thread| !thread.is_null());
-    let thread = own.unwrap_or_else(|| MAIN.load(Relaxed));
+    let thread = own_or_main();
     if let Some(settings) = SETTINGS.get().filter(|_| !thread.is_null()) {
         // SAFETY: the state is alive, and this process has no timer and no other thread.
         let timer = unsafe {
             ((*thread).tid, (*thread).sequence) = (own_tid(), 0);
             Thread::create_timer(thread)?
         };
+        stop_if_cramped(&own_alternate_stack());
         run(timer, settings);
     }
     Ok(())

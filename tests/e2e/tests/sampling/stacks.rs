@@ -171,3 +171,21 @@ fn a_run_without_a_launcher_uses_timers() {
     folded.assert_spent("main;in_exec", 200.0);
     assert_eq!(folded.under("sampling_cases"), folded.total(), "{folded:#?}");
 }
+
+#[test]
+fn timers_stay_within_an_alternate_stack() {
+    let scratch = Scratch::new();
+    run(&scratch, Mode::Timer, &[]).arg(cases()).args(["alternate", "4096", "hidden"]).succeeds();
+    Folded::cpu(&scratch).assert_spent("in_main", 200.0);
+    run(&scratch, Mode::Timer, &[]).arg(cases()).args(["alternate", "8192", "handler"]).succeeds();
+    Folded::cpu(&scratch).assert_spent("in_handler", 200.0);
+}
+
+#[test]
+fn timers_keep_off_an_alternate_stack_that_is_too_small_to_share() {
+    for (size, how) in [("2048", "idle"), ("4096", "handler")] {
+        let scratch = Scratch::new();
+        let output = run(&scratch, Mode::Timer, &[]).arg(cases()).args(["alternate", size, how]).succeeds();
+        assert!(output.stderr.contains("alternate signal stack"), "{output}");
+    }
+}
