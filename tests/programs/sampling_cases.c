@@ -1,10 +1,12 @@
 /* The situations that sampling has to cope with. The first argument names one. */
 #define _GNU_SOURCE
+#include <aio.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -165,6 +167,26 @@ static void alternate(size_t size, const char* how) {
   if (child) reap(child);
 }
 
+static sem_t notified;
+static void notify(union sigval value) { in_thread(value.sival_int), sem_post(&notified); }
+
+/* Has glibc start the process's first thread. */
+static void helper(const char* kind) {
+  sem_init(&notified, 0, 0);
+  struct sigevent event = {.sigev_notify = SIGEV_THREAD, .sigev_notify_function = notify, .sigev_value.sival_int = 200};
+  static char byte;
+  struct aiocb request = {.aio_fildes = open("/dev/zero", O_RDONLY), .aio_buf = &byte, .aio_nbytes = 1, .aio_sigevent = event};
+  timer_t timer;
+  if (!strcmp(kind, "aio")) {
+    CHECK(!aio_read(&request));
+  } else {
+    CHECK(!timer_create(CLOCK_MONOTONIC, &event, &timer));
+    CHECK(!timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL));
+  }
+  CHECK(!sem_wait(&notified));
+  in_main(200);
+}
+
 static __thread char own_variable[200];
 
 static void* keep_data(void* unused) {
@@ -260,6 +282,7 @@ int main(int argc, char** argv) {
   CASE("deep") descend(atoi(argv[2]));
   CASE("coroutine") coroutine();
   CASE("alternate") alternate(atoi(argv[2]), argv[3]);
+  CASE("helper") helper(argv[2]);
   CASE("data") data();
   CASE("crowd") crowd();
   CASE("phases") phases();

@@ -7,31 +7,39 @@ use rocprof_rs_plugin_api::guard;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-type Pointer = *mut c_void;
+pub type Pointer = *mut c_void;
 
 /// What the program asked a new thread to do. It is returned in two registers.
 #[repr(C)]
-struct Start {
-    routine: Pointer,
-    argument: Pointer,
+pub struct Start {
+    pub routine: Pointer,
+    pub argument: Pointer,
 }
 
-/// A new thread's first function. It jumps to the program's, and so leaves no frame of ours on the stack.
+/// The body of a new thread's first function. It calls `$begin` with its argument and the stack's end, and
+/// jumps to the [`Start`] that it gets, and so leaves no frame of ours on the stack.
+macro_rules! thread_entry {
+    ($begin:path) => {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "lea rsi, [rsp + 8]",
+            "push rax",
+            ".cfi_adjust_cfa_offset 8",
+            "call {begin}",
+            "pop rcx",
+            ".cfi_adjust_cfa_offset -8",
+            "mov rdi, rdx",
+            "jmp rax",
+            ".cfi_endproc",
+            begin = sym $begin,
+        )
+    };
+}
+pub(super) use thread_entry;
+
 #[unsafe(naked)]
 unsafe extern "C" fn enter_thread(start: Pointer) -> Pointer {
-    std::arch::naked_asm!(
-        ".cfi_startproc",
-        "lea rsi, [rsp + 8]",
-        "push rax",
-        ".cfi_adjust_cfa_offset 8",
-        "call {begin}",
-        "pop rcx",
-        ".cfi_adjust_cfa_offset -8",
-        "mov rdi, rdx",
-        "jmp rax",
-        ".cfi_endproc",
-        begin = sym begin_thread,
-    )
+    thread_entry!(begin_thread)
 }
 
 unsafe extern "C" fn begin_thread(start: *mut Start, stack_end: u64) -> Start {
@@ -41,7 +49,7 @@ unsafe extern "C" fn begin_thread(start: *mut Start, stack_end: u64) -> Start {
 }
 
 /// Runs our own work without a trace in `errno`.
-fn quietly(action: impl FnOnce()) {
+pub fn quietly(action: impl FnOnce()) {
     // SAFETY: the location is that of this thread's `errno`.
     unsafe {
         let errno = *libc::__errno_location();
@@ -67,10 +75,15 @@ fn create(start: Start, spawn: impl FnOnce(Pointer, Pointer) -> c_int) -> c_int 
         // SAFETY: no thread has taken it.
         drop(unsafe { Box::from_raw(start) });
     }
+    retake_signal();
+    status
+}
+
+/// Follows whatever may have started the process's first thread.
+pub fn retake_signal() {
     if SETTINGS.get().is_some() {
         quietly(|| drop(signal::install()));
     }
-    status
 }
 
 #[unsafe(no_mangle)]

@@ -2,6 +2,7 @@
 //! signal stores the thread's registers and stack. Such a timer expires only while its thread runs, so it
 //! interrupts no sleep.
 
+mod helpers;
 mod interpose;
 mod libraries;
 mod signal;

@@ -57,7 +57,7 @@ pub fn is_installed() -> bool {
     exchange(None).is_ok_and(|handler| handler == our_handler())
 }
 
-/// Needed again after a process's first `pthread_create`, which installs glibc's handler.
+/// Needed again after a process's first thread, with which comes glibc's handler.
 pub fn install() -> io::Result<()> {
     let current = exchange(None)?;
     if current != our_handler() {

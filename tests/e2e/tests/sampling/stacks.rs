@@ -9,6 +9,7 @@ in_both_modes!(
     threads_and_descendants_are_sampled,
     threads_that_are_sampled_at_once_lose_nothing,
     a_thread_that_starts_before_main_is_sampled,
+    glibc_may_start_the_first_thread,
     a_program_keeps_its_signals_and_its_sleeps,
     a_stack_that_is_too_deep_says_so,
     a_stack_of_the_programs_own_is_safe,
@@ -67,6 +68,15 @@ fn a_thread_that_starts_before_main_is_sampled(mode: Mode) {
     let program = optimised("sampling_split.c").flags(["-Wl,--no-as-needed"]).link(pool).build();
     run(&scratch, mode, &[]).arg(program).arg("0").succeeds();
     Folded::cpu(&scratch).assert_spent("pool;work;in_pool", 200.0);
+}
+
+fn glibc_may_start_the_first_thread(mode: Mode) {
+    let scratch = Scratch::new();
+    for kind in ["aio", "timer"] {
+        run(&scratch, mode, &[]).arg(cases()).args(["helper", kind]).succeeds();
+        Folded::cpu(&scratch).assert_spent("in_main", 200.0);
+    }
+    Folded::cpu(&scratch).assert_spent("notify;in_thread", 200.0);
 }
 
 fn a_program_keeps_its_signals_and_its_sleeps(mode: Mode) {
