@@ -255,12 +255,14 @@ static void* load(void* unused) {
   return unused;
 }
 
-static void metrics(void) {
+static void metrics(const char* main_thread) {
   const pid_t child = fork();
   if (child) return reap(child), reach("ended");
   printf("%d\n", getpid());
   pthread_t thread;
-  CHECK(!pthread_create(&thread, NULL, load, NULL) && !pthread_join(thread, NULL));
+  CHECK(!pthread_create(&thread, NULL, load, NULL));
+  if (!strcmp(main_thread, "exits")) pthread_exit(NULL);
+  CHECK(!pthread_join(thread, NULL));
 }
 
 /* Works in the kernel, and then in the code that the kernel maps into each process. */
@@ -287,7 +289,7 @@ int main(int argc, char** argv) {
   CASE("crowd") crowd();
   CASE("phases") phases();
   CASE("resumes") resumes();
-  CASE("metrics") metrics();
+  CASE("metrics") metrics(argv[2]);
   CASE("system") system_time();
   CASE("crash") in_main(200), raise(SIGKILL);
   return 0;

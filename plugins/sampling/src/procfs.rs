@@ -55,12 +55,23 @@ pub fn numbered_entries(folder: impl AsRef<Path>) -> impl Iterator<Item = u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+/// A thread of the process that has not ended, and its `status`. Once the main thread has, `/proc/PID` shows no
+/// memory and is closed to all but root, while `/proc/TID` still describes the whole process.
+pub fn living_thread(pid: u32) -> Option<(u32, String)> {
+    let others = std::iter::once_with(|| numbered_entries(format!("/proc/{pid}/task"))).flatten();
+    let mut threads =
+        std::iter::once(pid).chain(others).map(|tid| (tid, text_of(format!("/proc/{tid}/status"))));
+    threads.find(|(_, status)| value_in(status, "VmRSS").is_some())
+}
+
 /// Part of `/proc/PID/stat`.
 pub struct Stat {
     pub name: String,
     pub parent: u32,
     pub minor_faults: u64,
     pub major_faults: u64,
+    /// Those of the children that it has reaped.
+    pub childrens_faults: u64,
     /// Tells apart processes that have had the same pid.
     pub started: u64,
 }
@@ -77,6 +88,7 @@ impl Stat {
             parent: column(4)? as u32,
             minor_faults: column(10)?,
             major_faults: column(12)?,
+            childrens_faults: column(11)?,
             started: column(22)?,
         })
     }

@@ -62,11 +62,12 @@ impl Family {
     pub fn hold_files(&mut self, mode: Mode) {
         for (&pid, member) in self.members.iter_mut().filter(|_| mode != Mode::Off) {
             binary::perf_map(pid);
-            if mode == Mode::Timer {
-                let status = procfs::text_of(format!("/proc/{pid}/status"));
+            if mode == Mode::Timer
+                && let Some((tid, status)) = procfs::living_thread(pid)
+            {
                 let code_size = (procfs::value_in(&status, "VmExe"), procfs::value_in(&status, "VmLib"));
                 if std::mem::replace(&mut member.code_size, code_size) != code_size {
-                    procfs::code_mappings(pid).iter().for_each(|mapping| drop(binary::hold(pid, mapping)));
+                    procfs::code_mappings(tid).iter().for_each(|mapping| drop(binary::hold(tid, mapping)));
                 }
             }
         }

@@ -3,6 +3,7 @@
 mod family;
 pub mod gpu;
 mod process;
+mod totals;
 
 use crate::options::{Mode, Options};
 use crate::preflight::FALLBACK_NOTE;

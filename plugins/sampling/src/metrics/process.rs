@@ -1,6 +1,7 @@
 //! The counters of processes.
 
 use super::family::Family;
+use super::totals::{Io, Switches};
 use super::{counter, nanoseconds_of};
 use crate::procfs::{self, Stat, value_in};
 use foldhash::HashMap;
@@ -21,28 +22,7 @@ const RATES: [(&str, &str, f64); 9] = [
     ("Storage written", "bytes/s", 1.0),
 ];
 const SWITCHES: std::ops::Range<usize> = 3..5;
-
-/// The kernel counts context switches by thread, and forgets those of a thread that has ended.
-#[derive(Default)]
-struct Switches {
-    by_thread: HashMap<u32, [u64; 2]>,
-    total: [u64; 2],
-}
-
-impl Switches {
-    fn read(&mut self, pid: u32) -> [u64; 2] {
-        let earlier = std::mem::take(&mut self.by_thread);
-        for tid in procfs::numbered_entries(format!("/proc/{pid}/task")) {
-            let status = procfs::text_of(format!("/proc/{pid}/task/{tid}/status"));
-            let counts = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"];
-            let counts = counts.map(|name| value_in(&status, name).unwrap_or(0));
-            let before = earlier.get(&tid).copied().unwrap_or_default();
-            self.total = [0, 1].map(|kind| self.total[kind] + counts[kind].saturating_sub(before[kind]));
-            self.by_thread.insert(tid, counts);
-        }
-        self.total
-    }
-}
+const IO: std::ops::Range<usize> = 5..9;
 
 struct Reading {
     time: u64,
@@ -52,15 +32,15 @@ struct Reading {
 }
 
 impl Reading {
-    fn take(pid: u32, switches: Option<&mut Switches>) -> Option<Self> {
+    fn take(pid: u32, switches: Option<&mut Switches>, io: Option<&mut Io>) -> Option<Self> {
         let mut clock = 0;
         // SAFETY: the call writes one clock id.
         let has_clock = unsafe { libc::clock_getcpuclockid(pid as i32, &mut clock) } == 0;
         let (cpu_time, time) = (has_clock.then(|| nanoseconds_of(clock)).flatten(), now());
         let stat = Stat::of(pid)?;
-        // A process that has ended has no memory, even before it is reaped.
-        let resident_bytes = value_in(&procfs::text_of(format!("/proc/{pid}/status")), "VmRSS")? * 1024;
-        let io = procfs::text_of(format!("/proc/{pid}/io"));
+        let (tid, status) = procfs::living_thread(pid)?;
+        let resident_bytes = value_in(&status, "VmRSS")? * 1024;
+        let io = io.and_then(|io| io.read(pid, tid, &stat));
         let switches = switches.map(|switches| switches.read(pid));
         let totals = [
             cpu_time,
@@ -68,10 +48,10 @@ impl Reading {
             Some(stat.major_faults),
             switches.map(|[voluntary, _]| voluntary),
             switches.map(|[_, involuntary]| involuntary),
-            value_in(&io, "rchar"),
-            value_in(&io, "wchar"),
-            value_in(&io, "read_bytes"),
-            value_in(&io, "write_bytes"),
+            io.map(|io| io[0]),
+            io.map(|io| io[1]),
+            io.map(|io| io[2]),
+            io.map(|io| io[3]),
         ];
         Some(Self { time, stat, resident_bytes, totals })
     }
@@ -83,6 +63,7 @@ struct Process {
     track: Option<(Track, String)>,
     last: Option<Reading>,
     switches: Switches,
+    io: Io,
 }
 
 pub struct ProcessCounters {
@@ -102,10 +83,15 @@ impl ProcessCounters {
         if !self.rates.iter().chain([&self.resident]).any(Operation::is_wanted) {
             return;
         }
-        let wants_switches = self.rates[SWITCHES].iter().any(Operation::is_selected);
+        let [wants_switches, wants_io] =
+            [SWITCHES, IO].map(|rates| self.rates[rates].iter().any(Operation::is_selected));
         for pid in family.pids() {
             let mut process = earlier.remove(&pid).unwrap_or_default();
-            let Some(reading) = Reading::take(pid, wants_switches.then_some(&mut process.switches)) else {
+            let Some(reading) = Reading::take(
+                pid,
+                wants_switches.then_some(&mut process.switches),
+                wants_io.then_some(&mut process.io),
+            ) else {
                 self.emit_end(&process);
                 continue;
             };

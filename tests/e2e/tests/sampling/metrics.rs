@@ -26,8 +26,17 @@ fn let_poll(running: &Running) {
 
 #[test]
 fn a_descendants_counters_add_up_to_what_it_did() {
+    assert_counters_add_up("waits");
+}
+
+#[test]
+fn a_process_outlives_its_main_thread() {
+    assert_counters_add_up("exits");
+}
+
+fn assert_counters_add_up(main_thread: &str) {
     let scratch = Scratch::new();
-    let mut running = run(&scratch).arg(cases()).arg("metrics").spawn();
+    let mut running = run(&scratch).arg(cases()).args(["metrics", main_thread]).spawn();
     at_stage(&scratch, &running, "ready", || let_poll(&running));
     at_stage(&scratch, &running, "done", || let_poll(&running));
     at_stage(&scratch, &running, "ended", || let_poll(&running));
@@ -55,6 +64,13 @@ fn a_descendants_counters_add_up_to_what_it_did() {
         assert!(expected.contains(&figure(name, column)), "{name} is not in {expected:?}: {rows:?}");
     }
     assert_eq!(rows.len(), 10, "{rows:?}");
+
+    let parents_writes = scratch.trace("out").count(&format!(
+        "select cast(sum(value * (next - ts)) / 1e9 as int) from (select value, ts, lead(ts) over (order by ts) as next \
+         from counter join process_counter_track t on t.id = track_id join process using (upid) \
+         where pid != {pid} and t.name glob 'I/O written*')"
+    ));
+    assert!(parents_writes < 1 << 20, "the parent wrote {parents_writes} bytes");
 }
 
 /// Lays out the emulator's GPU number `index`.
