@@ -1,11 +1,11 @@
 //! Chooses between perf events and timers.
 
-use crate::metrics::gpu::Gpu;
+use crate::metrics::gpu::{self, Gpu, PATIENCE};
 use crate::options::{Mode, Options};
 use crate::perf;
 use rocprof_rs_plugin_api::anyhow::{anyhow, bail};
 use rocprof_rs_plugin_api::{Doctor, Launch, Preflight, Result, Severity, options};
-use std::sync::OnceLock;
+use std::sync::{OnceLock, mpsc};
 
 const HOW_TO_ALLOW: &str = "allow perf_event_open with `sysctl kernel.perf_event_paranoid=2`, and in a \
     container with `--cap-add PERFMON`";
@@ -58,7 +58,17 @@ impl Preflight for Checks {
             ),
         }
         for gpu in Gpu::all(&options.sysfs) {
-            let readable = gpu.sensors.iter().filter(|sensor| sensor.read().is_some()).count();
+            let ((sender, answer), folder) = (mpsc::channel(), gpu.folder.clone());
+            let count = move || gpu::sensors(&folder).iter().filter_map(|sensor| sensor.read()).count();
+            std::thread::Builder::new().spawn(move || sender.send(count()))?;
+            let Ok(readable) = answer.recv_timeout(PATIENCE) else {
+                doctor.problem(
+                    Severity::Warning,
+                    format!("a sensor of the GPU of node {} does not answer", gpu.node),
+                    "The GPU may hang: see `dmesg`",
+                );
+                continue;
+            };
             if readable > 0 {
                 doctor.works(format!("the GPU of node {} has {readable} readable sensors", gpu.node));
             } else {

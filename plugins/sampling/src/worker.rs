@@ -14,14 +14,18 @@ impl<T: Send + 'static> Worker<T> {
         work: impl Fn(&mut T) -> R + Send + 'static,
         mut wait: impl FnMut(R) + Send + 'static,
     ) -> std::io::Result<Self> {
-        let state = Arc::new(Mutex::new(Some(state)));
-        let worker = Self(Arc::clone(&state));
-        let run = move || {
+        Self::run(name, state, move |worker| {
             while let Some(result) = worker.with(&work) {
                 wait(result);
             }
-        };
-        without_signals(|| std::thread::Builder::new().name(name.into()).spawn(run))?;
+        })
+    }
+
+    /// Calls `body` once. What may block must stay outside [`with`](Self::with), since `finish` waits for that.
+    pub fn run(name: &str, state: T, body: impl FnOnce(Self) + Send + 'static) -> std::io::Result<Self> {
+        let state = Arc::new(Mutex::new(Some(state)));
+        let worker = Self(Arc::clone(&state));
+        without_signals(|| std::thread::Builder::new().name(name.into()).spawn(|| body(worker)))?;
         Ok(Self(state))
     }
 

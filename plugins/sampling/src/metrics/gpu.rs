@@ -1,14 +1,16 @@
 //! The sensors that the amdgpu driver has in sysfs.
 
-use super::counter;
 use crate::procfs::{self, value_in};
-use rocprof_rs_plugin_api::{Field, Key, Operation, Track, TrackSpec, pci_address};
-use std::cell::OnceCell;
+use rocprof_rs_plugin_api::pci_address;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// A sensor that takes longer than this is taken to hang.
+pub const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Sensor {
-    name: String,
-    unit: &'static str,
+    pub name: String,
+    pub unit: &'static str,
     /// What to divide the driver's number by.
     divisor: f64,
     /// The files that may hold it, best first.
@@ -25,9 +27,8 @@ impl Sensor {
 
 pub struct Gpu {
     pub node: u32,
-    address: u64,
+    pub address: u64,
     pub folder: PathBuf,
-    pub sensors: Vec<Sensor>,
 }
 
 impl Gpu {
@@ -41,7 +42,7 @@ impl Gpu {
             let address =
                 pci_address(property("domain").unwrap_or(0) as u32, property("location_id")? as u32);
             let folder = sysfs.join(format!("class/drm/renderD{minor}/device"));
-            Some(Self { node, address, sensors: sensors(&folder), folder })
+            Some(Self { node, address, folder })
         };
         let mut gpus: Vec<_> = procfs::numbered_entries(&nodes).filter_map(gpu).collect();
         gpus.sort_by_key(|gpu| gpu.node);
@@ -49,7 +50,8 @@ impl Gpu {
     }
 }
 
-fn sensors(device: &Path) -> Vec<Sensor> {
+/// Like reading them, this may block for as long as the GPU hangs.
+pub fn sensors(device: &Path) -> Vec<Sensor> {
     let sensor = |name: &str, unit, divisor, folder: &Path, files: &[&str]| Sensor {
         name: name.into(),
         unit,
@@ -81,32 +83,4 @@ fn sensors(device: &Path) -> Vec<Sensor> {
         }
     }
     sensors
-}
-
-/// A GPU gets its track with its first reading.
-pub struct GpuCounters(Vec<(Gpu, Vec<Operation>, OnceCell<Track>)>);
-
-impl GpuCounters {
-    pub fn new(sysfs: &Path) -> Self {
-        let with_counters = |gpu: Gpu| {
-            let counters =
-                gpu.sensors.iter().map(|sensor| counter("gpu_metrics", &sensor.name, sensor.unit)).collect();
-            (gpu, counters, OnceCell::new())
-        };
-        Self(Gpu::all(sysfs).into_iter().map(with_counters).collect())
-    }
-
-    pub fn read(&self) {
-        for (gpu, counters, track) in &self.0 {
-            let define =
-                || TrackSpec::device(gpu.address).with_fields(&[Field::new(Key::NODE, gpu.node)]).define();
-            for (sensor, counter) in
-                gpu.sensors.iter().zip(counters).filter(|(_, counter)| counter.is_wanted())
-            {
-                if let Some(value) = sensor.read() {
-                    counter.event().on(*track.get_or_init(define)).counter(value);
-                }
-            }
-        }
-    }
 }

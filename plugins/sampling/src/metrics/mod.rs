@@ -1,7 +1,8 @@
-//! Reads the metrics of the program's processes and of the GPUs, from a thread of the launcher.
+//! Reads the metrics of the program's processes and of the GPUs, from threads of the launcher.
 
 mod family;
 pub mod gpu;
+mod gpu_counters;
 mod process;
 mod totals;
 
@@ -9,7 +10,8 @@ use crate::options::{Mode, Options};
 use crate::preflight::FALLBACK_NOTE;
 use crate::worker::Worker;
 use family::Family;
-use gpu::GpuCounters;
+use gpu::Gpu;
+use gpu_counters::GpuCounters;
 use process::ProcessCounters;
 use rocprof_rs_plugin_api::{
     Absent, Component, Field, Key, Kind, Operation, Place, Result, Severity, note, now, options, program_pid,
@@ -30,6 +32,10 @@ fn nanoseconds_of(clock: libc::clockid_t) -> Option<u64> {
     // SAFETY: the call is given a valid `timespec`.
     (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
         .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+fn sleep_until(due: u64) {
+    std::thread::sleep(Duration::from_nanos(due.saturating_sub(now())));
 }
 
 /// A job that recurs.
@@ -53,7 +59,6 @@ struct State {
     mode: Mode,
     family: Family,
     processes: ProcessCounters,
-    gpus: GpuCounters,
     looking: Schedule,
     reading: Schedule,
 }
@@ -65,15 +70,15 @@ impl State {
             self.family.update();
             self.family.hold_files(self.mode);
         });
-        self.reading.run_if_due(|| {
-            self.processes.read(&self.family);
-            self.gpus.read();
-        });
+        self.reading.run_if_due(|| self.processes.read(&self.family));
         self.looking.due.min(self.reading.due)
     }
 }
 
-pub struct Poller(Worker<State>);
+pub struct Poller {
+    processes: Worker<State>,
+    gpus: Vec<GpuCounters>,
+}
 
 impl Component for Poller {
     const NAME: &'static str = "sampling-metrics";
@@ -89,16 +94,20 @@ impl Component for Poller {
             mode: options.mode,
             family: Family::of(pid),
             processes: ProcessCounters::new(),
-            gpus: GpuCounters::new(&options.sysfs),
             looking: Schedule { interval: LOOK_AROUND, due: 0 },
             reading: Schedule { interval: options.interval, due: 0 },
         };
-        let sleep_until = |due: u64| std::thread::sleep(Duration::from_nanos(due.saturating_sub(now())));
-        Ok(Self(Worker::spawn("sampling-metrics", state, State::work, sleep_until)?))
+        let processes = Worker::spawn("sampling-metrics", state, State::work, sleep_until)?;
+        let start = |gpu| {
+            let warn = |why: &_| note(Severity::Warning, &format!("cannot read a GPU's metrics: {why}"));
+            GpuCounters::start(gpu, options.interval).inspect_err(warn).ok()
+        };
+        Ok(Self { processes, gpus: Gpu::all(&options.sysfs).into_iter().filter_map(start).collect() })
     }
 
     fn shutdown(&self) -> Result<()> {
-        self.0.finish();
+        self.processes.finish();
+        self.gpus.iter().for_each(GpuCounters::finish);
         Ok(())
     }
 }

@@ -12,10 +12,14 @@ fn run(scratch: &Scratch) -> Cmd {
 
 /// Waits until the launcher has gone through its files another few times.
 fn let_poll(running: &Running) {
+    let_run(running, "sampling-metr");
+}
+
+fn let_run(running: &Running, thread: &str) {
     let reads = || {
         let tasks = std::fs::read_dir(format!("/proc/{}/task", running.pid())).unwrap().flatten();
         let file = |task: &std::fs::DirEntry, name| std::fs::read_to_string(task.path().join(name)).unwrap();
-        let poller = tasks.into_iter().find(|task| file(task, "comm").starts_with("sampling-metr")).unwrap();
+        let poller = tasks.into_iter().find(|task| file(task, "comm").starts_with(thread)).unwrap();
         let status = file(&poller, "status");
         let sleeps = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")).unwrap();
         sleeps.trim().parse::<u64>().unwrap()
@@ -147,16 +151,34 @@ fn a_failing_sensor_is_a_missing_sample() {
     let busy = "sys/class/drm/renderD128/device/gpu_busy_percent";
     let mut running = run(&scratch).arg(cases()).arg("phases").spawn();
     at_stage(&scratch, &running, "first", || {
-        let_poll(&running);
+        let_run(&running, "sampling-gpu");
         std::fs::remove_file(scratch.path(busy)).unwrap();
-        let_poll(&running);
+        let_run(&running, "sampling-gpu");
     });
     at_stage(&scratch, &running, "second", || {
         scratch.write(busy, "60\n");
-        let_poll(&running);
+        let_run(&running, "sampling-gpu");
     });
     assert!(running.wait().status.success());
     let counters: Vec<_> =
         gpu_counters(&scratch).into_iter().map(|((_, name), values)| format!("{name} {values}")).collect();
     assert_eq!(counters, ["GPU busy 40.0,60.0"]);
+}
+
+#[test]
+fn a_sensor_that_hangs_holds_up_nothing_else() {
+    let scratch = Scratch::new();
+    add_gpu(&scratch, 0, &[("hwmon/hwmon0/name", "amdgpu")]);
+    add_gpu(&scratch, 1, &[("gpu_busy_percent", "3")]);
+    scratch.command("mkfifo").arg("sys/class/drm/renderD128/device/hwmon/hwmon0/power1_average").succeeds();
+    let mut running = run(&scratch).arg(cases()).arg("phases").spawn();
+    at_stage(&scratch, &running, "first", || let_poll(&running));
+    // This takes as long as a sensor is waited for.
+    let doctor = scratch.rocprof(["doctor"]).run();
+    assert!(doctor.to_string().contains("node 1 does not answer"), "{doctor}");
+    at_stage(&scratch, &running, "second", || let_poll(&running));
+    let output = running.wait();
+    assert!(output.status.success() && output.stderr.contains("node 1 end early"), "{output}");
+    assert_eq!(gpu_counters(&scratch).into_values().collect::<Vec<_>>(), ["3.0"]);
+    assert!(scratch.trace("out").count("select count(*) from process_counter_track") > 0);
 }
