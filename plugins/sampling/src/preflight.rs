@@ -5,6 +5,7 @@ use crate::options::{Mode, Options};
 use crate::perf;
 use rocprof_rs_plugin_api::anyhow::{anyhow, bail};
 use rocprof_rs_plugin_api::{Doctor, Launch, Preflight, Result, Severity, options};
+use std::path::Path;
 use std::sync::{OnceLock, mpsc};
 
 const HOW_TO_ALLOW: &str = "allow perf_event_open with `sysctl kernel.perf_event_paranoid=2`, and in a \
@@ -18,6 +19,10 @@ pub struct Checks;
 impl Preflight for Checks {
     fn before_launch(launch: &mut Launch) -> Result<()> {
         let options: Options = options()?;
+        // A container may lack the usual one.
+        if options.sysfs != Path::new("/sys") && !options.sysfs.is_dir() {
+            bail!("plugins.sampling.sysfs: {} is not a folder", options.sysfs.display());
+        }
         if matches!(options.mode, Mode::Auto | Mode::Perf) {
             let reserved = if launch.request().has_launcher {
                 perf::reserve(&options)

@@ -5,6 +5,7 @@ use e2e::{Cmd, Hip, Program, Running, Scratch, wait_until};
 use std::collections::BTreeMap;
 
 fn run(scratch: &Scratch) -> Cmd {
+    std::fs::create_dir_all(scratch.path("sys")).unwrap();
     scratch
         .write("rocprof.toml", "[plugins.sampling]\nmode = \"off\"\ninterval = \"10ms\"\nsysfs = \"sys\"\n");
     scratch.rocprof(["run", "-d", "out", "--"])
@@ -181,4 +182,13 @@ fn a_sensor_that_hangs_holds_up_nothing_else() {
     assert!(output.status.success() && output.stderr.contains("node 1 end early"), "{output}");
     assert_eq!(gpu_counters(&scratch).into_values().collect::<Vec<_>>(), ["3.0"]);
     assert!(scratch.trace("out").count("select count(*) from process_counter_track") > 0);
+}
+
+#[test]
+fn a_sysfs_that_does_not_exist_stops_the_run() {
+    let scratch = Scratch::new();
+    let output =
+        scratch.rocprof(["run", "--set", "plugins.sampling.sysfs=nope", "--", "touch", "ran"]).fails();
+    assert!(output.stderr.contains("nope is not a folder"), "{output}");
+    assert!(!scratch.path("ran").exists());
 }
