@@ -15,6 +15,7 @@ mod procfs;
 mod record;
 mod resolve;
 mod shadow;
+mod tables;
 mod timer;
 mod unwind;
 mod worker;

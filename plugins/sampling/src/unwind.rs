@@ -1,12 +1,11 @@
 //! Turns registers and stack memory into a list of places, by the binaries' unwind tables.
 
-use crate::binary::{Binary, Elf};
+use crate::binary::Binary;
 use crate::record::{Place, Registers};
+use crate::tables::{Cover, Tables};
 use foldhash::HashMap;
+use framehop::FrameAddress;
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module};
-use object::{Object, ObjectSection};
-use std::cell::OnceCell;
 use std::ops::Range;
 
 /// Each frame takes at least a word of the stack, so only a loop gets this far.
@@ -60,20 +59,19 @@ pub struct Snapshot<'a, F> {
     pub word_at: F,
 }
 
-type Tables = Module<Box<[u8]>>;
-
 /// Numbers the binaries of all processes, and reads each one's tables once.
 #[derive(Default)]
 pub struct Unwinder {
     ids: HashMap<Binary, u32>,
-    binaries: Vec<(Binary, OnceCell<Option<Tables>>)>,
+    /// With its tables, once they have been asked for.
+    binaries: Vec<(Binary, Option<Option<Tables>>)>,
     cache: CacheX86_64,
 }
 
 impl Unwinder {
     pub fn id_of(&mut self, binary: Binary) -> u32 {
         *self.ids.entry(binary).or_insert_with_key(|binary| {
-            self.binaries.push((binary.clone(), OnceCell::new()));
+            self.binaries.push((binary.clone(), None));
             self.binaries.len() as u32 - 1
         })
     }
@@ -92,46 +90,49 @@ impl Unwinder {
         let mut frame = FrameAddress::InstructionPointer(ip);
         for _ in 0..DEEPEST {
             let address = frame.address_for_lookup();
-            let caller = if let Some(mapping) = thread.space.find(address) {
-                places
-                    .push(Place::Binary { id: mapping.binary, address: address.wrapping_sub(mapping.bias) });
-                let (binary, tables) = &self.binaries[mapping.binary as usize];
-                let tables = tables.get_or_init(|| read_tables(binary)).as_ref();
-                let frame = without_bias(frame, mapping.bias);
-                UnwinderX86_64::unwind_frame_with_module(
-                    tables,
-                    frame,
-                    &mut registers,
-                    &mut self.cache,
-                    &mut read,
-                )
+            let mapping = thread.space.find(address);
+            let (mut cover, mut module) = (Cover::None, None);
+            if let Some(&Mapping { binary: id, bias, .. }) = mapping {
+                let address = address.wrapping_sub(bias);
+                places.push(Place::Binary { id, address });
+                let (binary, tables) = &mut self.binaries[id as usize];
+                if let Some(tables) = tables.get_or_insert_with(|| Tables::read(binary)) {
+                    cover = tables.cover(address);
+                    module = tables.module(cover);
+                }
+                frame = without_bias(frame, bias);
             } else {
                 places.push(Place::Generated { pid: thread.pid, address });
-                leave_trampoline(frame, &mut registers, thread.space, &mut read)
-                    .map(|caller| Ok(Some(caller)))
-                    .unwrap_or_else(|| {
-                        UnwinderX86_64::<Box<[u8]>>::unwind_frame_with_module(
-                            None,
-                            frame,
-                            &mut registers,
-                            &mut self.cache,
-                            &mut read,
-                        )
-                    })
-            };
+            }
+            if (mapping.is_none() || cover == Cover::Stub)
+                && let Some(caller) = leave_trampoline(frame, &mut registers, thread.space, &mut read)
+            {
+                frame = caller;
+                continue;
+            }
+            // Without a module, this follows the frame pointer.
+            let caller = UnwinderX86_64::unwind_frame_with_module(
+                module,
+                frame,
+                &mut registers,
+                &mut self.cache,
+                &mut read,
+            );
+            let is_guess = mapping.is_some() && module.is_none();
             match caller {
+                _ if cover == Cover::Entry => return,
+                // Compiled code may keep anything in that register.
+                Ok(Some(caller)) if is_guess && thread.space.find(caller.address_for_lookup()).is_none() => {
+                    break;
+                }
                 Ok(Some(caller)) => frame = caller,
                 // Without tables, a frame pointer of zero proves nothing.
-                Ok(None) if self.has_tables(places.last()) => return,
+                Ok(None) if module.is_some() => return,
                 Err(_) if thread.is_whole && registers.sp() == stack.end => return,
                 _ => break,
             }
         }
         places.push(Place::Truncated);
-    }
-
-    fn has_tables(&self, place: Option<&Place>) -> bool {
-        matches!(place, Some(Place::Binary { id, .. }) if matches!(self.binaries[*id as usize].1.get(), Some(Some(_))))
     }
 }
 
@@ -143,7 +144,7 @@ fn without_bias(frame: FrameAddress, bias: u64) -> FrameAddress {
 }
 
 /// Python gives each function a trampoline that has no tables, and before 3.13 no frame pointer either. It
-/// keeps one word on the stack, and returns into the interpreter.
+/// keeps one word on the stack, and returns into the interpreter. A stub of the PLT is left in the same way.
 fn leave_trampoline(
     frame: FrameAddress,
     registers: &mut UnwindRegsX86_64,
@@ -160,29 +161,6 @@ fn leave_trampoline(
     let bp = if registers.bp() == sp && slot != sp { read(sp).ok()? } else { registers.bp() };
     *registers = UnwindRegsX86_64::new(caller, slot.checked_add(8)?, bp);
     FrameAddress::from_return_address(caller)
-}
-
-/// The tables are copied, because the file may be overwritten while the program runs.
-fn read_tables(binary: &Binary) -> Option<Tables> {
-    let content = binary.content()?;
-    let elf = Elf::parse(&*content).ok()?;
-    let addresses = |name| {
-        let section = elf.section_by_name(name)?;
-        Some(section.address()..section.address().saturating_add(section.size()))
-    };
-    let data = |name| Some(elf.section_by_name(name)?.uncompressed_data().ok()?.into());
-    let eh_frame = data(".eh_frame");
-    let sections = ExplicitModuleSectionInfo {
-        text_svma: addresses(".text"),
-        got_svma: addresses(".got"),
-        eh_frame_svma: addresses(".eh_frame"),
-        eh_frame_hdr_svma: addresses(".eh_frame_hdr"),
-        eh_frame_hdr: data(".eh_frame_hdr"),
-        debug_frame: eh_frame.is_none().then(|| data(".debug_frame")).flatten(),
-        eh_frame,
-        ..Default::default()
-    };
-    Some(Module::new(String::new(), 0..u32::MAX.into(), 0, sections))
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ in_both_modes!(
     glibc_may_start_the_first_thread,
     a_program_keeps_its_signals_and_its_sleeps,
     a_stack_that_is_too_deep_says_so,
+    code_without_eh_frame_is_unwound_or_says_so,
     a_stack_of_the_programs_own_is_safe,
     a_killed_program_keeps_its_samples,
     the_programs_data_stays_out_of_the_capture,
@@ -99,6 +100,20 @@ fn a_stack_that_is_too_deep_says_so(mode: Mode) {
     let output = run(&scratch, mode, &[]).arg(cases()).args(["deep", "200"]).succeeds();
     Folded::cpu(&scratch).assert_spent(&format!("main;{}in_main", "descend;".repeat(201)), 200.0);
     assert!(!output.stderr.contains("stack_size"), "{output}");
+}
+
+fn code_without_eh_frame_is_unwound_or_says_so(mode: Mode) {
+    let scratch = Scratch::new();
+    for (flags, frames) in [
+        (["-g", "-fomit-frame-pointer"], "__libc_start_call_main;main;descend;descend;in_main"),
+        (["-g0", "-fno-omit-frame-pointer"], "main;descend"),
+        (["-g0", "-fomit-frame-pointer"], "[truncated];in_main"),
+    ] {
+        let program = optimised("sampling_cases.c").flags(["-fno-asynchronous-unwind-tables"]).flags(flags);
+        let output = run(&scratch, mode, &[]).arg(program.build()).args(["deep", "1"]).succeeds();
+        Folded::cpu(&scratch).assert_spent(frames, 200.0);
+        assert_eq!(output.stderr.contains("unwind tables"), frames.contains("[truncated]"), "{output}");
+    }
 }
 
 fn a_stack_of_the_programs_own_is_safe(mode: Mode) {
