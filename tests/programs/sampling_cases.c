@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -127,6 +128,22 @@ static void libraries(char** paths) {
     ((int (*)(double))dlsym(library, "work"))(200);
     dlclose(library);
   }
+}
+
+/* Opens a library with "dlopen" or "dlmopen", or a copy of it in a "memfd", which may be "closed" at once. */
+static FRAME void unusual_library(const char* how, const char* path) {
+  char name[32];
+  int copy = -1;
+  if (strstr(how, "memfd")) {
+    CHECK(sendfile(copy = memfd_create("copy", 0), open(path, O_RDONLY), NULL, 1 << 30) > 0);
+    sprintf(name, "/proc/self/fd/%d", copy);
+    path = name;
+  }
+  void* library = strcmp(how, "dlmopen") ? dlopen(path, RTLD_NOW) : dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
+  CHECK(library);
+  if (strstr(how, "closed")) close(copy);
+  ((int (*)(double))dlsym(library, "work"))(200);
+  reach("done");
 }
 
 static FRAME int descend(int depth) {
@@ -281,6 +298,7 @@ int main(int argc, char** argv) {
   CASE("exec") in_exec(200);
   CASE("signals") signals();
   CASE("libraries") libraries(argv + 2);
+  CASE("unusual") unusual_library(argv[2], argv[3]);
   CASE("deep") descend(atoi(argv[2]));
   CASE("coroutine") coroutine();
   CASE("alternate") alternate(atoi(argv[2]), argv[3]);

@@ -170,7 +170,7 @@ pub fn hold(pid: u32, mapping: &CodeMapping) -> Option<(Binary, u64)> {
         _ if is_anonymous => return None,
         _ => open_mapped(pid, mapping).and_then(hold_file),
     };
-    if headers.is_none() && name.starts_with(b"/memfd:") {
+    if headers.is_none() && mapping.is_shared && name.starts_with(b"/memfd:") {
         return None;
     }
     let Headers { identity, segments } =
@@ -188,9 +188,20 @@ fn open_mapped(pid: u32, mapping: &CodeMapping) -> Option<File> {
         process.join("exe"),
         process.join(format!("map_files/{:x}-{:x}", mapping.addresses.start, mapping.addresses.end)),
     ];
-    let has_inode = |path: &&PathBuf| path.metadata().is_ok_and(|metadata| metadata.ino() == mapping.inode);
+    // A file that has no name any more may still be open in the process.
+    let descriptors = std::iter::once_with(|| procfs::numbered_entries(process.join("fd"))).flatten();
+    let descriptors = descriptors.map(|number| process.join(format!("fd/{number}"))).filter(|link| {
+        let name = mapping.path.as_os_str().as_encoded_bytes();
+        link.read_link().is_ok_and(|file| file.as_os_str().as_encoded_bytes().starts_with(name))
+    });
+    let has_inode = |path: &PathBuf| path.metadata().is_ok_and(|metadata| metadata.ino() == mapping.inode);
     // Some stacked file systems give a mapping another inode number than they give the path.
-    candidates.iter().filter(has_inode).chain([&mapping.path]).find_map(|path| open(path))
+    candidates
+        .into_iter()
+        .chain(descriptors)
+        .filter(has_inode)
+        .chain([mapping.path.clone()])
+        .find_map(|path| open(&path))
 }
 
 fn hold_file(file: File) -> Option<Headers> {

@@ -6,19 +6,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// A range of executable memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CodeMapping {
     pub addresses: Range<u64>,
     /// Where in the file it begins.
     pub offset: u64,
     pub inode: u64,
+    /// As a JIT maps its code. The loader never does.
+    pub is_shared: bool,
     pub path: PathBuf,
 }
 
 impl CodeMapping {
-    pub fn new(addresses: Range<u64>, offset: u64, inode: u64, path: &[u8]) -> Self {
+    pub fn new(addresses: Range<u64>, offset: u64, inode: u64, is_shared: bool, path: &[u8]) -> Self {
         let path = OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into();
-        Self { addresses, offset, inode, path }
+        Self { addresses, offset, inode, is_shared, path }
     }
 
     fn parse(line: &[u8]) -> Option<Self> {
@@ -28,11 +30,17 @@ impl CodeMapping {
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let (start, end) = addresses.split_once('-').filter(|_| permissions.contains('x'))?;
         let path = columns.next().unwrap_or_default().trim_ascii_start();
-        Some(Self::new(hex(start)?..hex(end)?, hex(offset)?, inode.parse().ok()?, path))
+        Some(Self::new(
+            hex(start)?..hex(end)?,
+            hex(offset)?,
+            inode.parse().ok()?,
+            permissions.contains('s'),
+            path,
+        ))
     }
 }
 
-/// `process` is a pid or `self`. One that has ended has none.
+/// `process` names a folder of `/proc`. One that has ended has none.
 pub fn code_mappings(process: impl std::fmt::Display) -> Vec<CodeMapping> {
     let maps = std::fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
     maps.split(|&byte| byte == b'\n').filter_map(CodeMapping::parse).collect()

@@ -108,6 +108,15 @@ pub enum Record {
     },
     /// From timers: a thread is no longer sampled, as its alternate signal stack is too small.
     Cramped,
+    /// From the launcher, for timers: code that it has seen in a process, which may not report it. The tail
+    /// is its path.
+    Seen {
+        pid: u32,
+        identity: Identity,
+        start: u64,
+        end: u64,
+        bias: u64,
+    },
 }
 
 impl Record {

@@ -1,14 +1,18 @@
 //! The program and its living descendants.
 
-use crate::binary;
+use crate::binary::{self, Binary};
 use crate::options::Mode;
-use crate::procfs::{self, Stat};
+use crate::procfs::{self, CodeMapping, Stat};
+use crate::record::Record;
 use foldhash::{HashMap, HashSet};
+use std::ops::Range;
 
+#[derive(Default)]
 struct Member {
     started: u64,
     /// The sizes of its program and libraries when its files were last held.
     code_size: (Option<u64>, Option<u64>),
+    mappings: Vec<CodeMapping>,
 }
 
 /// Not every kernel lists a process's children, so new entries of `/proc` are asked for their parent.
@@ -30,7 +34,7 @@ impl Family {
     }
 
     fn admit(&mut self, pid: u32, stat: &Stat) {
-        self.members.insert(pid, Member { started: stat.started, code_size: (None, None) });
+        self.members.insert(pid, Member { started: stat.started, ..Default::default() });
     }
 
     pub fn pids(&self) -> impl Iterator<Item = u32> {
@@ -58,7 +62,8 @@ impl Family {
         self.listed = listed;
     }
 
-    /// Keeps open what the resolver will read. Perf events tell of the binaries themselves.
+    /// Keeps open what the resolver will read, and tells it of libraries that a process with timers does not
+    /// notice, such as those of `dlmopen`. Perf events tell of the binaries themselves.
     pub fn hold_files(&mut self, mode: Mode) {
         for (&pid, member) in self.members.iter_mut().filter(|_| mode != Mode::Off) {
             binary::perf_map(pid);
@@ -67,7 +72,14 @@ impl Family {
             {
                 let code_size = (procfs::value_in(&status, "VmExe"), procfs::value_in(&status, "VmLib"));
                 if std::mem::replace(&mut member.code_size, code_size) != code_size {
-                    procfs::code_mappings(tid).iter().for_each(|mapping| drop(binary::hold(tid, mapping)));
+                    let earlier = std::mem::replace(&mut member.mappings, procfs::code_mappings(tid));
+                    for mapping in member.mappings.iter().filter(|mapping| !earlier.contains(mapping)) {
+                        if let Some((Binary { path, identity }, bias)) = binary::hold(tid, mapping) {
+                            let Range { start, end } = mapping.addresses;
+                            Record::Seen { pid, identity, start, end, bias }
+                                .write(path.as_os_str().as_encoded_bytes());
+                        }
+                    }
                 }
             }
         }

@@ -76,9 +76,11 @@ impl<'a> Message<'a> {
             sys::PERF_RECORD_MMAP2 => {
                 let (task, start, length, offset) =
                     (fields.task()?, fields.u64()?, fields.u64()?, fields.u64()?);
-                let (_device, inode, _generation, _modes) =
-                    (fields.u64()?, fields.u64()?, fields.u64()?, fields.u64()?);
-                let mapping = CodeMapping::new(start..start + length, offset, inode, until_zero(fields.0));
+                let (_device, inode, _generation, _protection) =
+                    (fields.u64()?, fields.u64()?, fields.u64()?, fields.u32()?);
+                let is_shared = fields.u32()? & libc::MAP_SHARED as u32 != 0;
+                let mapping =
+                    CodeMapping::new(start..start + length, offset, inode, is_shared, until_zero(fields.0));
                 Self::Mapped { pid: task.pid, mapping }
             }
             sys::PERF_RECORD_COMM => {

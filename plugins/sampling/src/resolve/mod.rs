@@ -3,6 +3,7 @@
 mod debug_file;
 mod frames;
 mod perf_map;
+mod seen;
 mod symbols;
 mod tally;
 
@@ -28,10 +29,12 @@ impl Resolver for Stacks {
     fn resolve(job: &Resolve) -> Result<()> {
         let options: Options = options()?;
         let storage = Storage::default();
+        let mut unwinder = Unwinder::default();
         let mut replay = Replay {
             operation: Operation::new("", "CPU sample", Kind::SAMPLE),
             frames: Frames::new(&storage, &options.debug_dirs),
-            unwinder: Unwinder::default(),
+            seen: seen::address_spaces(job, &mut unwinder)?,
+            unwinder,
             writers: HashMap::default(),
             threads: HashMap::default(),
             binaries: HashMap::default(),
@@ -64,6 +67,7 @@ struct Replay<'a> {
     operation: Operation,
     frames: Frames<'a>,
     unwinder: Unwinder,
+    seen: HashMap<u32, AddressSpace>,
     writers: HashMap<u32, Writer>,
     /// By pid and thread id.
     threads: HashMap<(u32, u32), (Track, ThreadName)>,
@@ -82,7 +86,8 @@ impl Replay<'_> {
         match record {
             Record::Start { period, stack_size } => {
                 let stack_size = (stack_size <= LARGEST_STACK_SIZE).then_some(stack_size as usize)?;
-                self.writers.insert(writer, Writer { period, stack_size, ..Default::default() });
+                let space = self.seen.get(&writer).cloned().unwrap_or_default();
+                self.writers.insert(writer, Writer { period, stack_size, space, ..Default::default() });
             }
             Record::Process { pid, name, forked_from, since } => {
                 TrackSpec::process(pid).named(until_zero(&name)).define();
@@ -108,6 +113,7 @@ impl Replay<'_> {
             }
             Record::Lost { count } => self.tally.lost = self.tally.lost.saturating_add(count),
             Record::Throttled => self.tally.was_throttled = true,
+            Record::Seen { .. } => {}
             Record::Cramped => self.tally.was_cramped = true,
             Record::Library { identity, start, end, bias } => {
                 let id = self.unwinder.id_of(binary(identity));
@@ -139,6 +145,11 @@ impl Replay<'_> {
         let nanoseconds = period.saturating_mul(copy.periods.into());
         self.tally.count(nanoseconds, self.places.last() == Some(&Place::Truncated));
         self.tally.timer_period = Some(*period);
+        if let Some(&Place::Generated { pid, address }) = self.places.first()
+            && self.frames.perf_maps.name(pid, address).is_none()
+        {
+            self.tally.unknown_nanoseconds = self.tally.unknown_nanoseconds.saturating_add(nanoseconds);
+        }
         self.operation
             .event()
             .on(self.track(pid, copy.tid, Some(copy.name)))

@@ -12,6 +12,8 @@ pub struct Tally {
     samples: u64,
     nanoseconds: u64,
     truncated_nanoseconds: u64,
+    /// Of timers' samples whose innermost code has no name.
+    pub unknown_nanoseconds: u64,
     pub lost: u64,
     pub unusable: u64,
     pub was_throttled: bool,
@@ -67,6 +69,13 @@ impl Tally {
             warn(format!(
                 "{truncated:.0}% of the stacks are [truncated]: they are deeper than \
                  plugins.sampling.stack_size, or pass through code without unwind tables"
+            ));
+        }
+        let unknown = 100.0 * self.unknown_nanoseconds as f64 / self.nanoseconds as f64;
+        if unknown > 5.0 {
+            warn(format!(
+                "{unknown:.0}% of the samples are in [unknown] code: it is generated and has no perf map, or \
+                 lies in a library that timers did not notice"
             ));
         }
         if let Some(period) = self.timer_period {

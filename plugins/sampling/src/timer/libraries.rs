@@ -182,10 +182,12 @@ impl<'a> Loaded<'a> {
             code.reduce(|all, next| (all.0.min(next.0), all.1.max(next.1))).unwrap_or_default();
         let path = match self.name {
             b"linux-vdso.so.1" => binary::VDSO.into(),
-            // The program has no name, and `/proc/self/exe` is the loader if that was run to load it.
-            b"" => {
-                let mapping =
-                    procfs::code_mappings("self").into_iter().find(|code| code.addresses.contains(&start));
+            // The program has no name, and `/proc/self/exe` is the loader if that was run to load it. A name
+            // like `/proc/self/fd/3` means nothing to another process.
+            name if name.is_empty() || name.starts_with(b"/proc/") || name.starts_with(b"/dev/fd/") => {
+                let mapping = procfs::code_mappings("thread-self")
+                    .into_iter()
+                    .find(|code| code.addresses.contains(&start));
                 mapping.map(|mapping| mapping.path).unwrap_or_default()
             }
             name => std::path::absolute(OsStr::from_bytes(name)).unwrap_or_default(),

@@ -1,11 +1,13 @@
 //! What frames are called.
 
 use crate::{Folded, Mode, at_stage, cases, in_both_modes, library, optimised, run};
-use e2e::{Hip, Program, Scratch, python312, source};
+use e2e::{Hip, Program, Running, Scratch, python312, source};
 use std::fs;
 
 in_both_modes!(
     libraries_that_take_turns_at_an_address_are_told_apart,
+    libraries_that_are_opened_in_unusual_ways_have_symbols,
+    a_library_that_has_no_file_gives_an_offset,
     a_stripped_library_gives_an_offset_and_its_callers,
     a_program_that_is_replaced_during_the_run_keeps_its_symbols,
     a_program_with_fixed_addresses_and_no_build_id_has_symbols,
@@ -28,6 +30,43 @@ fn libraries_that_take_turns_at_an_address_are_told_apart(mode: Mode) {
     folded.assert_spent("main;libraries;work;other", 200.0);
 }
 
+fn wait_until_held(running: &Running, name: &str) {
+    let has_name = |entry: fs::DirEntry| {
+        fs::read_link(entry.path()).is_ok_and(|file| file.to_string_lossy().ends_with(name))
+    };
+    let descriptors = || fs::read_dir(format!("/proc/{}/fd", running.pid())).unwrap().flatten();
+    e2e::wait_until("the launcher has opened the file", || descriptors().any(has_name));
+}
+
+fn libraries_that_are_opened_in_unusual_ways_have_symbols(mode: Mode) {
+    let (plain, bare) = (library("odd").build(), library("odd").flags(["-nostartfiles"]).build());
+    for (how, file, name) in [
+        ("dlopen", &bare, "/libodd.so"),
+        ("dlmopen", &plain, "/libodd.so"),
+        ("memfd", &plain, ":copy (deleted)"),
+    ] {
+        let scratch = Scratch::new();
+        let mut running = run(&scratch, mode, &[]).arg(cases()).args(["unusual", how]).arg(file).spawn();
+        at_stage(&scratch, &running, "done", || wait_until_held(&running, name));
+        assert!(running.wait().status.success());
+        Folded::cpu(&scratch).assert_spent("main;unusual_library;work;odd", 200.0);
+    }
+}
+
+fn a_library_that_has_no_file_gives_an_offset(mode: Mode) {
+    let scratch = Scratch::new();
+    scratch.write("done", "");
+    run(&scratch, mode, &[])
+        .arg(cases())
+        .args(["unusual", "closed memfd"])
+        .arg(library("odd").build())
+        .succeeds();
+    let folded = Folded::cpu(&scratch);
+    // The launcher may have been quick enough to open it.
+    let is_named = |stack: &str| stack.contains(";memfd:copy+0x") || stack.contains(";work;odd");
+    assert!(folded.matching(is_named) > 120.0, "{folded:#?}");
+}
+
 fn a_stripped_library_gives_an_offset_and_its_callers(mode: Mode) {
     let scratch = Scratch::new();
     let whole = library("hidden").build();
@@ -44,10 +83,7 @@ fn a_program_that_is_replaced_during_the_run_keeps_its_symbols(mode: Mode) {
     scratch.command("cp").arg(cases()).arg("app").succeeds();
     let mut running = run(&scratch, mode, &[]).args(["./app", "phases"]).spawn();
     at_stage(&scratch, &running, "first", || {
-        let is_app =
-            |entry: fs::DirEntry| fs::read_link(entry.path()).is_ok_and(|file| file.ends_with("app"));
-        let descriptors = || fs::read_dir(format!("/proc/{}/fd", running.pid())).unwrap().flatten();
-        e2e::wait_until("the launcher has opened the program", || descriptors().any(is_app));
+        wait_until_held(&running, "/app");
         fs::remove_file(scratch.path("app")).unwrap();
         fs::copy(optimised("sampling_split.c").build(), scratch.path("app")).unwrap();
     });
