@@ -76,4 +76,9 @@ impl Machine {
         let wall_offset = nanoseconds(ClockId::Realtime).wrapping_sub(now()) as i64;
         Self { host, clock_id, wall_offset, point: Point::now() }
     }
+
+    /// A container has a name of its own, but shares the boot.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.host == other.host || self.clock_id >> 32 == other.clock_id >> 32
+    }
 }

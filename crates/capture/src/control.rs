@@ -138,13 +138,18 @@ impl Control {
     }
 
     pub fn open(session: &Path) -> Result<Self> {
+        Ok(Self::open_with_lock(session)?.0)
+    }
+
+    /// Once the file is unlocked, this page no longer makes the session live.
+    pub fn open_with_lock(session: &Path) -> Result<(Self, File)> {
         let path = session.join(FILE);
         let context = || format!("cannot open {}", path.display());
         let file = OpenOptions::new().read(true).write(true).open(&path).with_context(context)?;
         ensure!(file.metadata()?.len() >= SIZE as u64, "{} is damaged", path.display());
         // Waiting is safe: `is_live` holds its lock only for an instant. Some file systems have no locks.
         let _ = flock(&file, FlockOperation::LockShared);
-        Ok(Self(Mapping::new(&file, SIZE).with_context(context)?))
+        Ok((Self(Mapping::new(&file, SIZE).with_context(context)?), file))
     }
 
     pub fn page(&self) -> &Page {

@@ -4,6 +4,7 @@
 //! soon as it is stored. The launcher moves full chunks to a plain file; if it falls behind or is gone, the
 //! thread moves them itself. The reader takes chunks from wherever they are.
 
+pub mod backlog;
 pub mod clock;
 pub mod control;
 pub mod format;

@@ -17,6 +17,7 @@ pub const CAPTURE_DIR: &str = "capture";
 const INFO_FILE: &str = "session.json";
 const END_FILE: &str = "end.json";
 const RESOLVED_PREFIX: &str = "resolved-";
+pub(crate) const DRAFT_EXTENSION: &str = "draft";
 
 /// Which events to keep once a session has reached its size limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,9 +157,9 @@ impl Session {
         self.dir.join(format!("raw-{plugin}"))
     }
 
-    /// The folder of the events that a plugin's resolver gave.
-    pub fn resolved(&self, plugin: &str) -> PathBuf {
-        self.dir.join(format!("{RESOLVED_PREFIX}{plugin}"))
+    /// The folder of one [part](crate::backlog) of the events that a plugin's resolver gave.
+    pub(crate) fn resolved(&self, plugin: &str, part: usize) -> PathBuf {
+        self.dir.join(format!("{RESOLVED_PREFIX}{plugin}.{part}"))
     }
 
     pub(crate) fn resolved_folders(&self) -> Vec<PathBuf> {
@@ -167,6 +168,8 @@ impl Session {
             .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(RESOLVED_PREFIX.as_bytes()));
         let mut folders: Vec<_> = resolved.map(|entry| entry.path()).collect();
         folders.sort();
+        // A part takes the place of its draft.
+        folders.dedup_by(|later, part| *later == part.with_added_extension(DRAFT_EXTENSION));
         folders
     }
 }
@@ -204,7 +207,7 @@ fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         file => {

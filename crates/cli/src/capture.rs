@@ -5,6 +5,7 @@ use crate::output::presence;
 use crate::{console, settings};
 use anyhow::{Result, ensure};
 use clap::ArgMatches;
+use rocprof_rs_capture::clock::Machine;
 use rocprof_rs_capture::control::Control;
 use rocprof_rs_capture::session::Session;
 use rocprof_rs_host::Host;
@@ -63,6 +64,11 @@ pub fn resolve(host: &Host, directory: &Path) -> Result<Vec<anyhow::Error>> {
     let sessions = sessions(directory)?
         .into_iter()
         .filter(|session| !(has_live_launcher(session) && has_ended(session)));
-    let is_final = |session: &Session| session.info.has_launcher && !is_running(session);
-    Ok(sessions.filter_map(|session| host.resolve(&session, is_final(&session)).err()).collect())
+    // Without a launcher only locks tell who is at work, and some file systems keep those to each machine.
+    let here = Machine::this();
+    let has_run_ended = |session: &Session| match session.info.has_launcher {
+        true => !has_live_launcher(session),
+        false => session.machine.is_same_as(&here),
+    };
+    Ok(sessions.filter_map(|session| host.resolve(&session, has_run_ended(&session)).err()).collect())
 }

@@ -222,6 +222,22 @@ fn traces_survive_sigkill_and_code_objects_may_lie_in_files() {
 }
 
 #[test]
+fn what_a_descendant_traces_after_the_run_is_in_the_next_timeline() {
+    let (scratch, loading) = with_sample();
+    let replay = format!("$0 {loading} launch 1 sample");
+    let script = format!("(until [ -e go ]; do sleep 0.01; done; {replay}; touch done) & {replay}");
+    let run = scratch.rocprof(["run", "--att", "-d", "out", "--", "sh", "-c", &script]);
+    let mut running = run.arg(stand_in::program()).env("LD_LIBRARY_PATH", stand_in::folder()).spawn();
+    assert!(running.wait().status.success());
+    let waves = || scratch.trace("out").count("select count(*) from slice where depth = 0");
+    assert_eq!(waves(), 2);
+    scratch.write("go", "");
+    e2e::wait_until("the descendant is done", || scratch.path("done").exists());
+    scratch.rocprof(["export", "out"]).succeeds();
+    assert_eq!(waves(), 4);
+}
+
+#[test]
 fn a_run_that_collects_nothing_or_too_much_says_why() {
     type Case = (&'static [&'static str], &'static [(&'static str, &'static str)], &'static str);
     let cases: [Case; 5] = [

@@ -62,10 +62,15 @@ pub struct Index(BTreeMap<(u64, u32, u32), Chunk>);
 impl Index {
     /// With `may_change`, rings are copied now. A chunk leaves its ring only once it is in a file, so
     /// reading the rings before listing the files misses none.
-    pub fn of(folder: &Path, may_change: bool, problems: &mut Vec<String>) -> Self {
+    pub fn of(
+        folder: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+        may_change: bool,
+        problems: &mut Vec<String>,
+    ) -> Self {
         let mut index = Self::default();
         for suffix in [RING_SUFFIX, CHUNKS_SUFFIX] {
-            for path in files(folder, suffix) {
+            for path in files(folder, suffix).into_iter().filter(|path| is_wanted(path)) {
                 let path: Arc<Path> = path.into();
                 let damage = File::open(&path).and_then(|file| match suffix {
                     RING_SUFFIX => index.add_ring(&file, &path, may_change),
@@ -196,7 +201,7 @@ enum Damage {
 }
 
 /// Only plain files: opening a pipe that someone left in a capture would hang.
-fn files(folder: &Path, suffix: &str) -> Vec<PathBuf> {
+pub(super) fn files(folder: &Path, suffix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut paths: Vec<_> = entries
         .filter(|path| path.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes()) && path.is_file())
@@ -205,7 +210,7 @@ fn files(folder: &Path, suffix: &str) -> Vec<PathBuf> {
     paths
 }
 
-fn header_at(file: &File, offset: u64) -> Option<ChunkHeader> {
+pub(super) fn header_at(file: &File, offset: u64) -> Option<ChunkHeader> {
     let mut header: ChunkHeader = bytemuck::Zeroable::zeroed();
     file.read_exact_at(bytemuck::bytes_of_mut(&mut header), offset).ok().map(|()| header)
 }

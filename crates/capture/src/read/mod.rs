@@ -8,6 +8,7 @@ mod definitions;
 mod index;
 mod loader;
 mod raw;
+mod raw_writers;
 mod timeline;
 
 pub use decode::{BeginKind, Leaf, Record, Records, StoredEvent};
@@ -15,6 +16,7 @@ pub use definitions::{Definitions, Edge, FrameDef, Label, Note, OperationDef, Tr
 pub use index::Chunk;
 pub use loader::Loader;
 pub use raw::raw_records;
+pub(crate) use raw_writers::RawWriters;
 
 use crate::control::Control;
 use crate::format::{DEFINITIONS_STREAM, Identity, ProcessRole};
@@ -104,7 +106,7 @@ impl Capture {
         let may_change = is_live.unwrap_or(end.is_none());
         let first = self.processes.len();
         for folder in [session.dir.clone()].into_iter().chain(session.resolved_folders()) {
-            let index = Index::of(&folder, may_change, &mut self.problems);
+            let index = Index::of(&folder, |_| true, may_change, &mut self.problems);
             for streams in index.into_processes() {
                 self.add_process(&session, streams);
             }

@@ -3,6 +3,7 @@
 use super::Loader;
 use super::decode::Splitter;
 use super::index::{Chunk, Index};
+use super::raw_writers::process_of;
 use crate::format::tag;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -38,14 +39,17 @@ impl Cursor<'_> {
     }
 }
 
-/// Calls `visit` with each record's pid and bytes until it returns false. Returns the damage that it met.
+/// Calls `visit` with the pid and bytes of each record of the wanted processes, until it returns false. Returns
+/// the damage that it met.
 pub fn raw_records(
     folder: &Path,
+    is_wanted: impl Fn(u64) -> bool,
     may_change: bool,
     mut visit: impl FnMut(u32, &[u8]) -> bool,
 ) -> Vec<String> {
     let (mut problems, mut loader) = (Vec::new(), Loader::default());
-    let mut processes = Index::of(folder, may_change, &mut problems).into_processes();
+    let is_wanted = |file: &Path| process_of(file).is_some_and(&is_wanted);
+    let mut processes = Index::of(folder, is_wanted, may_change, &mut problems).into_processes();
     processes.sort_by_key(|streams| streams[0].chunks[0].header.nanos);
     for streams in &processes {
         let pid = streams[0].chunks[0].header.pid;

@@ -1,5 +1,6 @@
 //! What is written is what is read: whole, under pressure, and after damage.
 
+mod backlog;
 mod damage;
 mod round_trip;
 

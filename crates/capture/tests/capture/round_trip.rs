@@ -194,11 +194,16 @@ fn raw_records_come_back_in_order_and_are_private() {
     }
     assert!(!writers[0].write([&[0; 200 << 10][..]].into_iter()));
     let mut count = 0u8;
-    let problems = raw_records(&folder, false, |pid, bytes| {
-        assert_eq!((pid, bytes), (42, &*vec![count; 1 + 37 * usize::from(count)]));
-        count += 1;
-        true
-    });
+    let problems = raw_records(
+        &folder,
+        |_| true,
+        false,
+        |pid, bytes| {
+            assert_eq!((pid, bytes), (42, &*vec![count; 1 + 37 * usize::from(count)]));
+            count += 1;
+            true
+        },
+    );
     assert_eq!(
         (count, problems.len(), folder.metadata().unwrap().permissions().mode() & 0o777),
         (200, 0, 0o700)

@@ -7,15 +7,11 @@ use rocprof_rs_capture::control::Page;
 use rocprof_rs_capture::format::ProcessRole;
 use rocprof_rs_capture::session::Session;
 use rocprof_rs_plugin_api::abi::ViewHandle;
-use rocprof_rs_plugin_api::jobs::{ImportRequest, ResolveRequest, names};
+use rocprof_rs_plugin_api::jobs::{ImportRequest, names};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use std::fs;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
-
-/// In a resolver's folder, says that it need never run again.
-const FINAL_MARKER: &str = "final";
 
 impl Host {
     /// Whether `plugin` has a job, one of [`names`].
@@ -53,56 +49,7 @@ impl Host {
         self.run_emitting(plugin, names::IMPORT, &request, session, &session.dir, ProcessRole::Launcher)
     }
 
-    /// Runs the resolvers that have something to do for `session`. One that fails does not stop the others.
-    /// Unless `is_final`, raw records are kept, and the resolvers will run again.
-    pub fn resolve(&self, session: &Session, is_final: bool) -> Result<()> {
-        let resolvers =
-            self.plugins.iter().map(|plugin| plugin.name()).filter(|name| self.has_job(name, names::RESOLVE));
-        let failures: Vec<_> =
-            resolvers.filter_map(|name| self.resolve_with(name, session, is_final).err()).collect();
-        let failures: Vec<_> = failures.iter().map(|error| format!("{error:#}")).collect();
-        ensure!(failures.is_empty(), "{}", failures.join("; "));
-        Ok(())
-    }
-
-    fn resolve_with(&self, plugin: &str, session: &Session, is_final: bool) -> Result<()> {
-        let (raw, attachments, resolved) =
-            (session.raw(plugin), session.attachments(plugin), session.resolved(plugin));
-        let is_done = || resolved.join(FINAL_MARKER).exists();
-        if !is_done() && (raw.exists() || attachments.exists()) {
-            let staging = session.dir.join(format!("resolving-{plugin}-{}", std::process::id()));
-            let request = ResolveRequest { attachments: attachments.into(), is_final };
-            let outcome = (|| {
-                fs::create_dir(&staging)
-                    .with_context(|| format!("{plugin}: cannot write in {}", session.dir.display()))?;
-                self.run_emitting(
-                    plugin,
-                    names::RESOLVE,
-                    &request,
-                    session,
-                    &staging,
-                    ProcessRole::Resolver,
-                )?;
-                if is_final {
-                    fs::write(staging.join(FINAL_MARKER), "")?;
-                }
-                // Another command may have finished first, and deleted the raw records under us.
-                if !is_done() {
-                    let _ = fs::remove_dir_all(&resolved);
-                    fs::rename(&staging, &resolved)?;
-                }
-                anyhow::Ok(())
-            })();
-            let _ = fs::remove_dir_all(&staging);
-            outcome?;
-        }
-        if is_done() {
-            let _ = fs::remove_dir_all(raw);
-        }
-        Ok(())
-    }
-
-    fn run_emitting(
+    pub(super) fn run_emitting(
         &self,
         plugin: &str,
         job: &str,

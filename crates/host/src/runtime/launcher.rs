@@ -10,6 +10,7 @@ use rocprof_rs_capture::format::{Definition, Identity, ProcessRole};
 use rocprof_rs_capture::session::Session;
 use rocprof_rs_capture::write::Drain;
 use rocprof_rs_plugin_api::{Place, Severity};
+use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -21,13 +22,15 @@ static STOP_DRAINING: AtomicBool = AtomicBool::new(false);
 pub struct Recording {
     host: &'static Host,
     control: &'static Page,
+    control_lock: File,
     drain: JoinHandle<()>,
 }
 
 impl Host {
     /// Gets ready for a program that is forked, but has not executed yet.
     pub fn record(&'static self, session: &Session, plan: &Plan, program_pid: u32) -> Result<Recording> {
-        let control = Control::open(&session.dir)?.leak();
+        let (control, control_lock) = Control::open_with_lock(&session.dir)?;
+        let control = control.leak();
         self.program_pid.store(program_pid, Relaxed);
         self.write_to(session, &session.dir, control, ProcessRole::Launcher);
         self.prepare_raw_records(session);
@@ -35,7 +38,7 @@ impl Host {
         let drain = Drain::new(&session.dir, control);
         let drain = follower::spawn("rocprof-drain", move || drain.run(&STOP_DRAINING))?;
         self.set_up_components(Place::Launcher);
-        Ok(Recording { host: self, control, drain })
+        Ok(Recording { host: self, control, control_lock, drain })
     }
 
     /// From now on, what this process emits goes to `folder`.
@@ -84,5 +87,7 @@ impl Recording {
         Drain::wake(self.control);
         // A drain that has panicked leaves the rings, which are read as they are.
         let _ = self.drain.join();
+        // From now on, a session that is live has a descendant in it.
+        let _ = self.control_lock.unlock();
     }
 }

@@ -13,6 +13,7 @@ mod log;
 mod plugin;
 mod program;
 mod published;
+mod resolving;
 mod signals;
 mod switch;
 mod sync;

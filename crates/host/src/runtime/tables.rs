@@ -4,7 +4,7 @@ use super::switch::{follower, gate, schedule};
 use super::{Host, emit, lifecycle, log, plugin, program};
 use abi_stable::type_layout::TypeLayout;
 use anyhow::{Context, Result};
-use rocprof_rs_capture::{clock, read};
+use rocprof_rs_capture::clock;
 use rocprof_rs_plugin_api::abi::*;
 use rocprof_rs_plugin_api::control::WindowStage;
 use rocprof_rs_plugin_api::filter::{Call, Tracing};
@@ -165,18 +165,5 @@ impl Host {
             self.session().context("nothing is being recorded")?.attachments(self.plugin(plugin).name());
         std::fs::create_dir_all(&dir).with_context(|| format!("cannot create {}", dir.display()))?;
         Ok(dir.into_os_string().into_vec().into())
-    }
-
-    fn raw_records(&self, plugin: PluginId, visit: &Callback<RawRecord<'static>>) -> Result<()> {
-        let (session, name) =
-            (self.session().context("nothing is being resolved")?, self.plugin(plugin).name());
-        let is_running = !matches!(session.end(), Ok(Some(_)));
-        let problems = read::raw_records(&session.raw(name), is_running, |pid, bytes| {
-            let record = RawRecord { pid, bytes: bytes.into() };
-            // SAFETY: the record outlives the call, which is made on the thread that lent the callback.
-            unsafe { visit.call((&raw const record).cast()) }
-        });
-        problems.iter().for_each(|problem| self.note(Severity::Warning, name, problem));
-        Ok(())
     }
 }

@@ -34,10 +34,14 @@ impl Import {
 
 /// Turns the plugin's raw records and attachments into events.
 pub trait Resolver {
-    /// Runs once for each launcher's part of a capture that has either, possibly later and on another
-    /// machine. It emits from any threads that it joins before it returns, on tracks that it defines in this
-    /// call. Its events are kept only if it succeeds; the host then deletes the raw records, if
+    /// Runs for each launcher's part of a capture that has either, possibly later and on another machine. It
+    /// emits from any threads that it joins before it returns, on tracks that it defines in this call. Its
+    /// events are kept only if it succeeds; the host then deletes the raw records, if
     /// [`is_final`](Resolve::is_final).
+    ///
+    /// It runs again if processes record later. Resolve all that a call is given: the host keeps the events of
+    /// just one call for each record and each attached file. A process's records come in the same call as the
+    /// files that it attached, but those of other processes may be absent.
     fn resolve(job: &Resolve) -> Result<()>;
 }
 
@@ -47,7 +51,7 @@ pub trait Resolver {
 pub struct ResolveRequest {
     /// The plugin's attachment folder, which may not exist.
     pub attachments: OsString,
-    /// Whether the run has ended.
+    /// Whether the processes that wrote the input have ended.
     pub is_final: bool,
 }
 
@@ -55,12 +59,13 @@ pub struct ResolveRequest {
 pub struct Resolve(pub(crate) ResolveRequest);
 
 impl Resolve {
-    /// The folder that [`attachment_dir`](crate::attachment_dir) gave during the run. It may not exist.
+    /// A folder with this call's files from [`attachment_dir`](crate::attachment_dir). It may not exist.
     pub fn attachments(&self) -> &Path {
         Path::new(&self.0.attachments)
     }
 
-    /// Whether the run has ended. If not, the result serves one report, and the resolver will run again.
+    /// Whether the processes that wrote the input have ended. If not, the result serves one report, and the
+    /// resolver will be given that input again.
     pub fn is_final(&self) -> bool {
         self.0.is_final
     }

@@ -15,9 +15,12 @@ pub fn folder() -> PathBuf {
     library().parent().unwrap().to_owned()
 }
 
+pub fn program() -> PathBuf {
+    Program::new("att_replay.c").link(library()).build()
+}
+
 /// The output goes to `out`. `script` has the words of `stand_in_replay`.
 pub fn run(scratch: &Scratch, flags: &[&str], script: &str) -> Cmd {
-    let program = Program::new("att_replay.c").link(library()).build();
-    let command = scratch.rocprof(["run", "--att", "-d", "out"]).args(flags).arg("--").arg(program);
+    let command = scratch.rocprof(["run", "--att", "-d", "out"]).args(flags).arg("--").arg(program());
     command.args(script.split_whitespace()).env("LD_LIBRARY_PATH", folder())
 }

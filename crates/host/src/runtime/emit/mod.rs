@@ -10,6 +10,7 @@ mod started;
 mod threads;
 
 pub use operation::{Operation, Subscriber};
+pub use raw::release_raw_writers;
 pub use threads::{install, recorder, redirect};
 
 use super::switch::{gate, ranges};
@@ -30,7 +31,7 @@ static STARTED_SPANS: StartedSpans = StartedSpans::new();
 
 pub fn restart_in_child(recorder: &'static Recorder) {
     threads::restart_in_child(recorder);
-    raw::restart_in_child();
+    release_raw_writers();
 }
 
 /// The time, if this thread is recording. Asking on both sides keeps every event between the recorded edges.

@@ -37,7 +37,8 @@ pub extern "C" fn write(plugin: PluginId, parts: RSlice<RSlice<u8>>) -> bool {
     is_stored
 }
 
-pub fn restart_in_child() {
+/// Lets go of the rings, and so of their locks.
+pub fn release_raw_writers() {
     for sink in SINKS.get().into_iter().flatten() {
         for entry in sink.writers.entries() {
             drop(entry.value.try_lock().map(|mut writer| writer.take()));

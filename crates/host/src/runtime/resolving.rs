@@ -1,0 +1,75 @@
+//! Running plugins' resolvers on what they have not resolved yet.
+
+use super::{Host, emit, lock};
+use anyhow::{Context, Result, ensure};
+use rocprof_rs_capture::backlog::{Backlog, Input};
+use rocprof_rs_capture::format::ProcessRole;
+use rocprof_rs_capture::read;
+use rocprof_rs_capture::session::Session;
+use rocprof_rs_plugin_api::Severity;
+use rocprof_rs_plugin_api::abi::{Callback, PluginId, RawRecord};
+use rocprof_rs_plugin_api::jobs::{ResolveRequest, names};
+use std::fs;
+use std::sync::Mutex;
+
+/// That of the resolver that is running.
+static INPUT: Mutex<Option<Input>> = Mutex::new(None);
+
+impl Host {
+    /// Runs the resolvers that have something to do for `session`. One that fails does not stop the others.
+    /// With `has_run_ended`, the raw records of the processes that have ended too are then deleted.
+    pub fn resolve(&self, session: &Session, has_run_ended: bool) -> Result<()> {
+        // Or this process would pass for one that is still writing.
+        emit::release_raw_writers();
+        let resolvers =
+            self.plugins.iter().map(|plugin| plugin.name()).filter(|name| self.has_job(name, names::RESOLVE));
+        let failures = resolvers.filter_map(|name| self.resolve_with(name, session, has_run_ended).err());
+        let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
+        ensure!(failures.is_empty(), "{}", failures.join("; "));
+        Ok(())
+    }
+
+    fn resolve_with(&self, plugin: &str, session: &Session, has_run_ended: bool) -> Result<()> {
+        let mut backlog = Backlog::open(session, plugin)?;
+        if has_run_ended && let Some(input) = backlog.next_part() {
+            self.run_resolver(plugin, session, &backlog, input)?;
+            backlog = Backlog::open(session, plugin)?;
+        }
+        let draft = backlog.next_draft(has_run_ended);
+        draft.map_or(Ok(()), |input| self.run_resolver(plugin, session, &backlog, input))
+    }
+
+    fn run_resolver(&self, plugin: &str, session: &Session, backlog: &Backlog, input: Input) -> Result<()> {
+        // Commands in different containers can have the same pid.
+        let (pid, time) = (std::process::id(), rocprof_rs_capture::clock::now());
+        let staging = session.dir.join(format!("resolving-{plugin}-{pid}-{time:x}"));
+        let events = staging.join("events");
+        let cannot_write = || format!("{plugin}: cannot write in {}", session.dir.display());
+        *lock(&INPUT) = Some(input.clone());
+        let outcome = (|| {
+            fs::create_dir(&staging).and_then(|()| fs::create_dir(&events)).with_context(cannot_write)?;
+            let attachments =
+                backlog.attachments_of(&input, &staging.join("files")).with_context(cannot_write)?;
+            let request = ResolveRequest { attachments: attachments.into(), is_final: input.is_final };
+            self.run_emitting(plugin, names::RESOLVE, &request, session, &events, ProcessRole::Resolver)?;
+            backlog.commit(&input, &events).with_context(cannot_write)
+        })();
+        *lock(&INPUT) = None;
+        _ = fs::remove_dir_all(&staging);
+        outcome
+    }
+
+    pub(super) fn raw_records(&self, plugin: PluginId, visit: &Callback<RawRecord<'static>>) -> Result<()> {
+        let input = lock(&INPUT).clone();
+        let (session, input) = self.session().zip(input).context("nothing is being resolved")?;
+        let name = self.plugin(plugin).name();
+        let is_wanted = |process| input.processes.contains(&process);
+        let problems = read::raw_records(&session.raw(name), is_wanted, !input.is_final, |pid, bytes| {
+            let record = RawRecord { pid, bytes: bytes.into() };
+            // SAFETY: the record outlives the call, which is made on the thread that lent the callback.
+            unsafe { visit.call((&raw const record).cast()) }
+        });
+        problems.iter().for_each(|problem| self.note(Severity::Warning, name, problem));
+        Ok(())
+    }
+}
