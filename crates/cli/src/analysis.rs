@@ -8,9 +8,11 @@ use rocprof_rs_host::config::Config;
 use rocprof_rs_plugin_api::Severity;
 use rocprof_rs_plugin_api::abi::ViewHandle;
 use rocprof_rs_plugin_api::jobs::{ExportReply, ExportRequest, names};
+use rocprof_rs_plugin_api::view::Source;
 use rocprof_rs_report::view::{CaptureView, Selection};
 use rocprof_rs_report::{Report, Screen};
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 /// Which exporters run, and what becomes of their files.
@@ -43,17 +45,17 @@ impl Analysis<'_> {
         let selection =
             Selection { truncate_kernels: self.config.report.truncate_kernels, ..self.selection.clone() };
         let view = CaptureView::open(self.directory, &selection, Box::new(console::progress))?;
-        let handle = &ViewHandle::new(&view);
+        let (view, handle) = (&view, &ViewHandle::new(&view));
         if let Exports::To(destination) = exports {
             staging::sweep(destination);
         }
         let wants_summary = self.config.report.summary && !console::is_quiet();
         let (report, replies) = std::thread::scope(|scope| {
-            let start = |plugin| scope.spawn(move || self.export(plugin, handle, exports));
+            let start = |plugin| scope.spawn(move || self.export(plugin, view, handle, exports));
             let exporters: Vec<_> = self.exporters(exports).map(|plugin| (plugin, start(plugin))).collect();
             let report = match exports {
-                Exports::To(_) if !wants_summary => Ok(Report::without_figures(&view, view.facts())),
-                _ => Report::build(&view, view.facts()),
+                Exports::To(_) if !wants_summary => Ok(Report::without_figures(view, view.facts())),
+                _ => Report::build(view, view.facts()),
             };
             let replies = exporters.into_iter().map(|(plugin, thread)| {
                 thread
@@ -91,7 +93,13 @@ impl Analysis<'_> {
         })
     }
 
-    fn export(&self, plugin: &str, view: &ViewHandle, exports: Exports) -> Result<ExportReply> {
+    fn export(
+        &self,
+        plugin: &str,
+        view: &CaptureView,
+        handle: &ViewHandle,
+        exports: Exports,
+    ) -> Result<ExportReply> {
         let (staging, formats) = match exports {
             Exports::To(destination) => (Staging::new(destination)?, self.config.formats_of(plugin)),
             _ => (Staging::new(&std::env::temp_dir())?, Vec::new()),
@@ -101,11 +109,14 @@ impl Analysis<'_> {
         let attachments = folders.filter(|folder| folder.exists()).map(Into::into).collect();
         let tables_only = !matches!(exports, Exports::To(_));
         let request = ExportRequest { staging: staging.path().into(), formats, attachments, tables_only };
-        let mut reply: ExportReply = self.host.run_job(plugin, names::EXPORT, &request, Some(view))?;
+        let mut reply: ExportReply = self.host.run_job(plugin, names::EXPORT, &request, Some(handle))?;
         match exports {
             Exports::To(_) => {
-                note_leftovers(&mut reply, &staging);
-                staging.publish()?.into_iter().for_each(|file| note_renamed(&mut reply, &file));
+                let names: Vec<_> =
+                    view.catalog().processes.iter().map(|process| process.output_name.as_str()).collect();
+                let published = staging.publish(&names)?;
+                note_renamed(&mut reply, &published.renamed);
+                note_leftovers(&mut reply, &published.earlier);
             }
             _ => reply.files.clear(),
         }
@@ -116,23 +127,36 @@ impl Analysis<'_> {
     }
 }
 
+/// "x is", or "x and 2 more are".
+fn subject(first: &Path, more: usize) -> String {
+    match more {
+        0 => format!("{} is", first.display()),
+        _ => format!("{} and {more} more are", first.display()),
+    }
+}
+
 /// The summary names a set of files by a pattern, and an earlier export may have cut or chosen otherwise.
-fn note_leftovers(reply: &mut ExportReply, staging: &Staging) {
-    let leftovers: Vec<_> = reply.files.iter().flat_map(|file| staging.leftovers(&file.path)).collect();
-    let Some((first, others)) = leftovers.split_first() else { return };
-    let which = match others.len() {
-        0 => format!("{first} is"),
-        more => format!("{first} and {more} more are"),
-    };
+fn note_leftovers(reply: &mut ExportReply, earlier: &BTreeSet<PathBuf>) {
+    let patterns: Vec<_> = reply.files.iter().filter_map(|file| file.path.split_once('*')).collect();
+    let fits =
+        |path: &str| patterns.iter().any(|(start, end)| path.starts_with(start) && path.ends_with(end));
+    let mut leftovers = earlier.iter().filter(|path| path.to_str().is_some_and(fits));
+    let Some(first) = leftovers.next() else { return };
+    let which = subject(first, leftovers.count());
     let note =
         format!("{which} from an earlier export, and may not agree with this one; -d DIR keeps them apart");
     reply.notes.push((Severity::Warning, note));
 }
 
-fn note_renamed(reply: &mut ExportReply, Renamed { wanted, given }: &Renamed) {
-    let announced = reply.files.iter_mut().filter(|file| Path::new(&file.path) == wanted);
-    announced.for_each(|file| file.path = given.to_string_lossy().into_owned());
-    let note = format!("{} is yours and stays as it is; the export is {}", wanted.display(), given.display());
+fn note_renamed(reply: &mut ExportReply, renamed: &[Renamed]) {
+    let Some((Renamed { wanted, given }, others)) = renamed.split_first() else { return };
+    for file in &mut reply.files {
+        let path =
+            renamed.iter().fold(PathBuf::from(&file.path), |path, each| each.apply(&path).unwrap_or(path));
+        file.path = path.to_string_lossy().into_owned();
+    }
+    let (which, rest) = (subject(wanted, others.len()), if others.is_empty() { "" } else { " and so on" });
+    let note = format!("{which} yours and left alone; the export is {}{rest}", given.display());
     reply.notes.push((Severity::Warning, note));
 }
 

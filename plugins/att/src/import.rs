@@ -1,6 +1,7 @@
 //! `rocprof-rs import att`: copies rocprofv3's raw files into a capture.
 
 use std::fs;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use rocprof_rs_plugin_api::{self as api, Import, Importer, Severity};
@@ -21,8 +22,14 @@ impl Importer for RawFiles {
             "{} is a file; give the folder that has the .att and .out files",
             input.display()
         );
+        let mut files = raw::find(input)?;
+        // An earlier import into the same folder has left copies there.
+        let is_original = |file: &PathBuf| !file.ancestors().any(|above| above.ends_with("files/att"));
+        if files.iter().any(|file| raw::is_stream(file) && is_original(file)) {
+            files.retain(is_original);
+        }
         let (files, misnamed): (Vec<_>, Vec<_>) =
-            raw::find(input)?.into_iter().partition(|file| RawName::parse(file).is_some());
+            files.into_iter().partition(|file| RawName::parse(file).is_some());
         let misnamed = misnamed.first().map(|first| {
             format!(
                 "{} of the .att files, such as {}, lack a name like {EXPECTED_NAME}",

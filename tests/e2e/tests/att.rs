@@ -67,6 +67,23 @@ fn import_writes_all_three_formats_and_a_summary() {
 }
 
 #[test]
+fn importing_into_rocprofv3s_folder_leaves_its_output_alone() {
+    let scratch = Scratch::new();
+    Trace::new(Gpu::Gfx942).sample().save(&scratch.path("out/node"), 1);
+    scratch.write(format!("{VIEWER}/code.json"), "theirs");
+    for command in [&["import", "att", "out", "-d", "out"][..], &["export", "out"]].repeat(2) {
+        let summary = scratch.rocprof(command).succeeds().stderr;
+        assert_has(&summary, &[&format!("{VIEWER}-2  open in")]);
+        assert_eq!(std::fs::read_dir(scratch.path(VIEWER)).unwrap().count(), 1);
+        assert_eq!(scratch.read(format!("{VIEWER}/code.json")), "theirs");
+        assert!(
+            scratch.path(format!("{VIEWER}-2/code.json")).exists() && !summary.contains("-3"),
+            "{summary}"
+        );
+    }
+}
+
+#[test]
 fn states_lie_under_their_wave_however_long_or_short_it_is() {
     let scratch =
         with_raw(Trace::new(Gpu::Gfx1100).kernel(SCALE).scale_wave(0, 30_000).start(1).after(40).end(1));

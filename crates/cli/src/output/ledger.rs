@@ -36,6 +36,12 @@ impl Ledger {
         found.is_ok_and(|found| self.entries.contains(&(path.to_owned(), found.len())))
     }
 
+    /// Whether the folder at this path has a file that we wrote.
+    pub fn has_written_in(&self, folder: &Path) -> bool {
+        let paths = self.entries.range((folder.to_owned(), 0)..).map(|(path, _)| path);
+        paths.take_while(|path| path.starts_with(folder)).any(|path| path != folder && self.owns(path))
+    }
+
     pub fn owned(&self) -> impl Iterator<Item = &Path> {
         self.entries.iter().map(|(path, _)| path.as_path()).filter(|path| self.owns(path))
     }

@@ -3,6 +3,7 @@
 use super::ledger::Ledger;
 use super::presence::{self, Presence};
 use anyhow::{Context, Result};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -50,10 +51,24 @@ pub struct Staging {
     directory: PathBuf,
 }
 
-/// A file that could not have its name, because a file of the user's has it.
+/// A file or folder that could not have its name, because one of the user's has it.
 pub struct Renamed {
     pub wanted: PathBuf,
     pub given: PathBuf,
+}
+
+impl Renamed {
+    /// What has become of `path`, if it is this or lies in it.
+    pub fn apply(&self, path: &Path) -> Option<PathBuf> {
+        Some(self.given.iter().chain(path.strip_prefix(&self.wanted).ok()?).collect())
+    }
+}
+
+pub struct Published {
+    /// A folder comes before the files in it.
+    pub renamed: Vec<Renamed>,
+    /// Our files of earlier exports that were not replaced.
+    pub earlier: BTreeSet<PathBuf>,
 }
 
 impl Staging {
@@ -73,56 +88,76 @@ impl Staging {
         self.folder.path().join(FILES)
     }
 
-    /// Our earlier files that fit `pattern`, a path with one `*`, and that publishing will not replace.
-    pub fn leftovers(&self, pattern: &str) -> Vec<String> {
-        let Some((start, end)) = pattern.split_once('*') else { return Vec::new() };
-        let ledger = Ledger::open(&self.directory);
-        let kept = ledger.owned().filter(|path| !self.path().join(path).exists()).filter_map(Path::to_str);
-        let mut paths: Vec<_> =
-            kept.filter(|path| path.starts_with(start) && path.ends_with(end)).map(String::from).collect();
-        paths.dedup();
-        paths
-    }
-
-    /// Moves the files to the output directory, where they replace only our own.
-    pub fn publish(self) -> Result<Vec<Renamed>> {
+    /// Moves the files to the output directory, where they replace only our own, and join only our own folders
+    /// and those that lead to one of the user's `output_names`.
+    pub fn publish(self, output_names: &[&str]) -> Result<Published> {
         let _no_interruption = folders();
         let (root, ledger) = (self.path(), Ledger::open(&self.directory));
-        let (mut wanted, mut entries) = (Vec::new(), Vec::new());
-        for file in WalkDir::new(&root) {
+        let (mut renamed, mut sources, mut entries) = (Vec::new(), Vec::new(), Vec::new());
+        let mut top = Renamed { wanted: PathBuf::new(), given: PathBuf::new() };
+        for file in WalkDir::new(&root).min_depth(1).sort_by_file_name() {
             let file = file?;
-            if !file.file_type().is_dir() {
-                let path = file.path().strip_prefix(&root)?;
-                entries.push((self.free_name(path, &ledger), file.metadata()?.len()));
-                wanted.push(path.to_owned());
-            }
+            let path = file.path().strip_prefix(&root)?;
+            let (wanted, given) = if !file.file_type().is_dir() {
+                let wanted = top.apply(path).unwrap_or(path.to_owned());
+                let given = self.free_file(&wanted, &ledger);
+                entries.push((given.clone(), file.metadata()?.len()));
+                sources.push(file.path().to_owned());
+                (wanted, given)
+            } else if file.depth() == 1 {
+                let is_named = |name: &&str| {
+                    Path::new(name.trim_start_matches("./")).parent().is_some_and(|own| own.starts_with(path))
+                };
+                let given = if output_names.iter().any(is_named) {
+                    path.into()
+                } else {
+                    self.free_folder(path, &ledger)
+                };
+                top = Renamed { wanted: path.into(), given };
+                (top.wanted.clone(), top.given.clone())
+            } else {
+                continue;
+            };
+            renamed.extend((wanted != given).then_some(Renamed { wanted, given }));
         }
+        let mut earlier: BTreeSet<_> = ledger.owned().map(Path::to_owned).collect();
         if !entries.is_empty() {
             ledger.add(&entries)?;
         }
-        let mut renamed = Vec::new();
-        for (wanted, (given, _)) in wanted.into_iter().zip(entries) {
+        for (source, (given, _)) in sources.into_iter().zip(entries) {
             let target = self.directory.join(&given);
-            super::move_file(&root.join(&wanted), &target)
+            super::move_file(&source, &target)
                 .with_context(|| format!("cannot write {}", target.display()))?;
-            renamed.extend((wanted != given).then_some(Renamed { wanted, given }));
+            earlier.remove(&given);
         }
-        Ok(renamed)
+        Ok(Published { renamed, earlier })
     }
 
     /// `trace.pftrace`, or else `trace-2.pftrace` and so on.
-    fn free_name(&self, wanted: &Path, ledger: &Ledger) -> PathBuf {
-        let is_free =
-            |path: &Path| self.directory.join(path).symlink_metadata().is_err() || ledger.owns(path);
-        let mut path = wanted.to_owned();
-        for number in (2..).map(|number: u64| format!("-{number}")) {
-            if is_free(&path) {
-                break;
-            }
-            let stem = wanted.file_stem().unwrap_or_default();
-            path = wanted.with_file_name(OsString::from_iter([stem, number.as_ref()]));
-            path.add_extension(wanted.extension().unwrap_or_default());
-        }
-        path
+    fn free_file(&self, wanted: &Path, ledger: &Ledger) -> PathBuf {
+        let stem = wanted.with_file_name(wanted.file_stem().unwrap_or_default());
+        let mut names =
+            numbered(&stem).map(|name| name.with_added_extension(wanted.extension().unwrap_or_default()));
+        names.find(|name| self.is_unused(name) || ledger.owns(name)).expect("the numbers do not end")
     }
+
+    /// `gpu`, or else `gpu-2` and so on.
+    fn free_folder(&self, wanted: &Path, ledger: &Ledger) -> PathBuf {
+        let is_empty =
+            |name: &Path| fs::read_dir(self.directory.join(name)).is_ok_and(|mut all| all.next().is_none());
+        let mut names = numbered(wanted).filter(|name| name == wanted || !self.path().join(name).exists());
+        names
+            .find(|name| self.is_unused(name) || is_empty(name) || ledger.has_written_in(name))
+            .expect("the numbers do not end")
+    }
+
+    fn is_unused(&self, name: &Path) -> bool {
+        self.directory.join(name).symlink_metadata().is_err()
+    }
+}
+
+fn numbered(name: &Path) -> impl Iterator<Item = PathBuf> {
+    let others =
+        (2u64..).map(|number| OsString::from_iter([name.as_os_str(), format!("-{number}").as_ref()]).into());
+    std::iter::once(name.to_owned()).chain(others)
 }

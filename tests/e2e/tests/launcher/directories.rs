@@ -50,6 +50,18 @@ fn a_file_of_the_users_with_an_exports_name_is_kept() {
 }
 
 #[test]
+fn a_folder_of_the_users_takes_exports_only_if_they_name_it() {
+    let scratch = Scratch::new();
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let folder = format!("out/{}", host.trim());
+    scratch.write(format!("{folder}/1_kernel_trace.csv"), "mine");
+    assert_has(&record(&scratch, &["-f", "csv"], 1).stderr, &format!("{folder}-2/"));
+    assert_eq!(listing(scratch.path(&folder)), ["1_kernel_trace.csv"]);
+    record(&scratch, &["-f", "csv", "-o", "%hostname%/job"], 1);
+    assert_eq!(listing(scratch.path(&folder)), ["1_kernel_trace.csv", "job_marker_api_trace.csv"]);
+}
+
+#[test]
 fn a_folder_of_the_users_named_capture_is_refused() {
     let scratch = Scratch::new();
     scratch.write("out/capture/camera.py", "mine");
