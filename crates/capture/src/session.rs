@@ -53,6 +53,8 @@ pub struct SessionInfo {
     pub plugins: Vec<String>,
     /// Whether a launcher stays beside the program, and so will write a [`SessionEnd`].
     pub has_launcher: bool,
+    /// Whether it was made from another tool's files, and no program ran.
+    pub is_import: bool,
     /// Whether recording begins switched off, because of a window or `--paused`.
     pub starts_off: bool,
     pub limit: Option<SizeLimit>,

@@ -3,6 +3,7 @@
 use crate::output::staging::{self, Renamed, Staging};
 use crate::{capture, console};
 use anyhow::{Context, Result, anyhow};
+use rocprof_rs_capture::session::Session;
 use rocprof_rs_host::Host;
 use rocprof_rs_host::config::Config;
 use rocprof_rs_plugin_api::Severity;
@@ -104,9 +105,12 @@ impl Analysis<'_> {
             Exports::To(destination) => (Staging::new(destination)?, self.config.formats_of(plugin)),
             _ => (Staging::new(&std::env::temp_dir())?, Vec::new()),
         };
-        let folders =
-            capture::sessions(self.directory)?.into_iter().map(|session| session.attachments(plugin));
-        let attachments = folders.filter(|folder| folder.exists()).map(Into::into).collect();
+        let mut sessions = capture::sessions(self.directory)?;
+        sessions.retain(|session| {
+            let is_selected = view.facts().sessions.iter().any(|selected| selected.info == session.info);
+            is_selected && session.attachments(plugin).exists()
+        });
+        let attachments = sessions.iter().map(|session| session.attachments(plugin).into()).collect();
         let tables_only = !matches!(exports, Exports::To(_));
         let request = ExportRequest { staging: staging.path().into(), formats, attachments, tables_only };
         let mut reply: ExportReply = self.host.run_job(plugin, names::EXPORT, &request, Some(handle))?;
@@ -119,6 +123,13 @@ impl Analysis<'_> {
                 note_leftovers(&mut reply, &published.earlier);
             }
             _ => reply.files.clear(),
+        }
+        let ranks = &self.selection.ranks;
+        let is_one_rank = |session: &Session| session.info.rank.is_some_and(|rank| ranks.contains(&rank));
+        if !ranks.is_empty() && !sessions.iter().all(is_one_rank) {
+            let note =
+                format!("{plugin}: --ranks cannot tell apart the files of ranks that shared a launcher");
+            reply.notes.push((Severity::Warning, note));
         }
         // An exporter's advice cannot know the directory.
         let command = capture::export_command(self.directory);

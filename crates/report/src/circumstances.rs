@@ -12,6 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Run {
     /// That of the lowest rank, with secrets masked.
     pub command: Vec<String>,
+    #[serde(skip)]
+    pub is_import: bool,
     pub processes: usize,
     pub events: u64,
     pub missing_ranks: Vec<u32>,
@@ -82,6 +84,7 @@ impl Run {
             || Some(catalog.processes.first()?.command.iter().map(|word| word.to_string()).collect());
         Self {
             command: of_session.cloned().or_else(of_process).unwrap_or_default(),
+            is_import: facts.sessions.iter().any(|session| session.info.is_import),
             processes: catalog.processes.len(),
             events: facts.events,
             missing_ranks: facts.missing_ranks.clone(),

@@ -6,7 +6,7 @@
 //! | `<process>_<target>_code_object_id_<id>.out` | a code object |
 //! | `<process>_<target>_code_object_id_<id>.address` | where it was loaded, in decimal; our collector's addition |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -18,6 +18,8 @@ use crate::options::Options;
 const STREAM_INFIX: &str = "_shader_engine_";
 const OBJECT_INFIX: &str = "_code_object_id_";
 pub const ADDRESS_EXTENSION: &str = "address";
+/// An empty file, which says that a chosen kernel was launched while recording was off.
+pub const MISSED_MARKER: &str = "launched-while-off";
 
 pub fn stream_name(pid: u32, agent: u64, engine: i64, dispatch: u64) -> String {
     format!("{pid}_{agent}{STREAM_INFIX}{engine}_{dispatch}.att")
@@ -120,7 +122,7 @@ pub struct RawTraces {
     /// One for each process.
     pub libraries: Vec<Library>,
     pub dispatches: Vec<Dispatch>,
-    /// Code objects that cannot be used.
+    /// Code objects and load addresses that cannot be used.
     pub problems: Vec<String>,
 }
 
@@ -136,6 +138,17 @@ impl RawTraces {
             by_process.entry((process, path.parent())).or_default().push((path, name));
         }
         let mut traces = Self::default();
+        let ids = by_process.values().flatten().filter_map(|(_, name)| match name {
+            RawName::Object { id, .. } => Some(*id),
+            RawName::Stream { .. } => None,
+        });
+        let ids: BTreeSet<_> = ids.collect();
+        for (id, _) in options.load_addresses()?.into_iter().filter(|(id, _)| !ids.contains(id)) {
+            traces.problems.push(format!(
+                "plugins.att.load_addresses.{id} is not used: there is no code object {id}, only {:?}",
+                Vec::from_iter(&ids)
+            ));
+        }
         let mut name_uses = BTreeMap::new();
         for ((name, _), files) in by_process {
             // Processes on different machines can have the same pid.

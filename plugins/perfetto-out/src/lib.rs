@@ -26,6 +26,10 @@ export_plugin!("plugin.toml", exporter: Perfetto);
 impl Exporter for Perfetto {
     fn export(job: &mut Export) -> Result<()> {
         let catalog = job.view().catalog();
+        // Scripts expect a file after any run, but an import may have no timeline at all.
+        if catalog.tracks.is_empty() && catalog.begin == catalog.end {
+            return Ok(());
+        }
         let name = file_name(catalog);
         let cannot_write = || format!("cannot write {name}");
         let mut file = File::create(job.path(&name)?).with_context(cannot_write)?;
@@ -45,7 +49,9 @@ impl Exporter for Perfetto {
         if timeline.events > EVENTS_FOR_A_BROWSER {
             job.note(Severity::Warning, too_big(catalog, &name, timeline.events));
         }
-        job.announce(name, "open it at https://ui.perfetto.dev");
+        if timeline.events > 0 {
+            job.announce(name, "open it at https://ui.perfetto.dev");
+        }
         Ok(())
     }
 }

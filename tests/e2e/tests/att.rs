@@ -24,6 +24,13 @@ fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
 }
 
+#[track_caller]
+fn assert_offers_no_timeline(summary: &str) {
+    for part in ["pftrace", "no events", "Nothing was recorded"] {
+        assert!(!summary.contains(part), "{part:?} is in:\n{summary}");
+    }
+}
+
 /// The dispatches that have a statistics file in `out`, each of which must have the sample's hits.
 fn traced_dispatches(scratch: &Scratch) -> Vec<u32> {
     let stats = |dispatch| scratch.path(format!("out/stats_ui_output_agent_9_dispatch_{dispatch}.csv"));
@@ -115,9 +122,9 @@ fn formats_are_chosen_by_whole_name() {
     let wrong = scratch.rocprof(IMPORT).args(["--set", r#"plugins.att.formats=["nocsv"]"#]).fails();
     assert_has(&wrong.stderr, &["nocsv"]);
     scratch.write("rocprof.toml", "[plugins.att]\nformats = [\"csv\"]\n");
-    scratch.rocprof(IMPORT).succeeds();
+    assert_offers_no_timeline(&scratch.rocprof(IMPORT).succeeds().stderr);
     assert!(scratch.path(STATS).exists() && !scratch.path(VIEWER).exists());
-    assert_eq!(scratch.trace("out").count("select count(*) from slice"), 0);
+    assert!(!scratch.path("out/trace.pftrace").exists());
 }
 
 #[test]
@@ -136,6 +143,8 @@ fn an_ambiguous_load_address_can_be_given_on_import_or_later() {
     assert_has(&scratch.rocprof(IMPORT).succeeds().stderr, &[&setting, "any wait or no-op"]);
     assert_eq!(scratch.read(STATS).lines().count(), 1);
 
+    let unknown = scratch.rocprof(["export", "out", "--set", "plugins.att.load_addresses.99=4096"]);
+    assert_has(&unknown.succeeds().stderr, &["load_addresses.99 is not used"]);
     scratch.rocprof(["export", "out", "--set", &setting]).succeeds();
     assert_has(&scratch.read(STATS), &[r#"8,16412,"v_add_f32_e32 v1, v1, v1",6,"#]);
     scratch.rocprof(["import", "att", "raw", "-d", "again", "--set", &setting]).succeeds();
@@ -172,10 +181,9 @@ fn a_truncated_stream_gives_its_start_and_nothing_at_all_is_an_error() {
         [(b"", "empty"), (b"not a trace at all", "not a thread trace"), (&trace.bytes()[..40], "no wave")];
     for (number, (bytes, reason)) in cases.into_iter().enumerate() {
         scratch.write(stream, bytes);
-        assert_has(
-            &scratch.rocprof(["import", "att", "raw", "-d", &format!("out{number}")]).fails().stderr,
-            &[reason],
-        );
+        let summary = scratch.rocprof(["import", "att", "raw", "-d", &format!("out{number}")]).fails().stderr;
+        assert_has(&summary, &[reason]);
+        assert_offers_no_timeline(&summary);
     }
     std::fs::remove_file(scratch.path(stream)).unwrap();
     assert_has(
@@ -255,11 +263,25 @@ fn what_a_descendant_traces_after_the_run_is_in_the_next_timeline() {
 }
 
 #[test]
+fn an_export_of_one_rank_has_only_its_thread_traces() {
+    let (scratch, loading) = with_sample();
+    for (rank, launches) in [("0", "launch 1 sample"), ("1", "launch 3 sample launch 1 sample")] {
+        let run = stand_in::run(&scratch, &[], &format!("{loading} {launches}"));
+        run.env("RANK", rank).env("WORLD_SIZE", "2").env("MASTER_ADDR", "localhost").succeeds();
+    }
+    assert_eq!(traced_dispatches(&scratch), [1, 2]);
+    std::fs::rename(scratch.path("out"), scratch.path("both")).unwrap();
+    let summary = scratch.rocprof(["export", "both", "--ranks", "1", "-d", "out"]).succeeds().stderr;
+    assert_eq!(traced_dispatches(&scratch), [2]);
+    assert!(!summary.contains("warning"), "{summary}");
+}
+
+#[test]
 fn a_run_that_collects_nothing_or_too_much_says_why() {
     type Case = (&'static [&'static str], &'static [(&'static str, &'static str)], &'static str);
     let cases: [Case; 5] = [
         (&["--kernel-include-regex", "absent"], &[], "no launch was selected"),
-        (&["--paused"], &[], "no launch was selected"),
+        (&["--paused"], &[], "while recording was off"),
         (&[], &[("STAND_IN_REFUSE", "1")], "the stand-in refuses"),
         (&[], &[("STAND_IN_ABI", "flags")], "passes its data differently"),
         (&[], &[("STAND_IN_ABI", "flags"), ("STAND_IN_VERSION", "10300")], "--att-buffer-size"),

@@ -37,7 +37,8 @@ impl Args {
 
         let rank = launch::job::own_rank();
         let placeholders = Placeholders { command: &[], pid: std::process::id(), rank: rank.as_ref() };
-        let subject = Subject { placeholders, plan: &config.plan, ranks: None, has_launcher: false };
+        let subject =
+            Subject { placeholders, plan: &config.plan, ranks: None, has_launcher: false, is_import: false };
         let (claim, session) = self.output.open_session(subject)?;
         let mut lines = Vec::new();
         for (name, value) in launch::environment(&config, &session)? {

@@ -44,7 +44,8 @@ impl Args {
 
         let command = secrets::mask([plugin.as_ref(), input.as_os_str()]);
         let placeholders = Placeholders { command: &command, pid: std::process::id(), rank: None };
-        let subject = Subject { placeholders, plan: &config.plan, ranks: None, has_launcher: true };
+        let subject =
+            Subject { placeholders, plan: &config.plan, ranks: None, has_launcher: true, is_import: true };
         let (claim, session) = output.open_session(subject)?;
         if let Err(error) = host.import(&plugin, &session, &input) {
             claim.withdraw();

@@ -64,7 +64,8 @@ impl Args {
         launch::preflight(host, &mut config, program.command())?;
         let command = secrets::mask(program.command());
         let placeholders = Placeholders { command: &command, pid: held.pid(), rank: rank.as_ref() };
-        let subject = Subject { placeholders, plan: &config.plan, ranks, has_launcher: true };
+        let subject =
+            Subject { placeholders, plan: &config.plan, ranks, has_launcher: true, is_import: false };
         let (claim, session) = self.output.open_session(subject)?;
 
         let obstacle = program.obstacle();

@@ -27,11 +27,12 @@ pub struct Subject<'a> {
     /// The ranks that record, if not all.
     pub ranks: Option<Vec<u32>>,
     pub has_launcher: bool,
+    pub is_import: bool,
 }
 
 impl OutputFlags {
     pub fn open_session(&self, subject: Subject) -> Result<(Claim, Session)> {
-        let Subject { placeholders, plan, mut ranks, has_launcher } = subject;
+        let Subject { placeholders, plan, mut ranks, has_launcher, is_import } = subject;
         let rank = placeholders.rank;
         let fill =
             |template: &Option<OsString>| template.as_ref().map(|text| placeholders.fill(text)).transpose();
@@ -60,6 +61,7 @@ impl OutputFlags {
             output_name,
             plugins: plan.plugins.iter().map(|plugin| plugin.name.clone()).collect(),
             has_launcher,
+            is_import,
             starts_off: plan.paused || !plan.windows.is_empty(),
             limit: plan.limit,
         };

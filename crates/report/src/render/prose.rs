@@ -30,7 +30,12 @@ pub fn heading(page: &mut Page, report: &Report, screen: &Screen) {
             parts.extend((report.run.processes > 1).then(|| counted(report.run.processes as u64, "process")))
         }
     }
-    parts.push(if *events == 0 { "no events".into() } else { counted(*events, "event") });
+    match events {
+        // An import's result may be all tables and files.
+        0 if report.run.is_import => {}
+        0 => parts.push("no events".into()),
+        _ => parts.push(counted(*events, "event")),
+    }
     if *blocked_ns > 0 {
         let of_what = match report.run.processes > 1 || blocked_ns > recorded_ns {
             true => "all threads".into(),
@@ -39,7 +44,9 @@ pub fn heading(page: &mut Page, report: &Report, screen: &Screen) {
         parts.push(format!("host blocked on the GPU {} ({of_what})", time(*blocked_ns)));
     }
     // An import may have no time but shader cycles.
-    page.paragraph(Style::Plain, "", &parts[usize::from(*wall_ns == 0)..].join(", "));
+    if let parts @ [_, ..] = &parts[usize::from(*wall_ns == 0)..] {
+        page.paragraph(Style::Plain, "", &parts.join(", "));
+    }
 }
 
 pub fn findings(page: &mut Page, analysis: &Analysis, rows: usize) {
@@ -63,6 +70,12 @@ pub fn notes(page: &mut Page, notes: &[Note]) {
 /// An empty capture must never pass for a quiet program.
 pub fn why_empty(page: &mut Page, report: &Report) {
     if report.run.events > 0 || report.run.dropped_events > 0 || !report.exporter_tables.is_empty() {
+        return;
+    }
+    if report.run.is_import {
+        if report.notes.iter().all(|note| note.severity != Severity::Error) {
+            page.paragraph(Style::Yellow, "warning: ", "The imported files gave no events.");
+        }
         return;
     }
     let why = match report.analysis {

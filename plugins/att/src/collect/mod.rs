@@ -11,6 +11,7 @@ mod tool;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStringExt;
+use std::sync::Once;
 
 use anyhow::{Context, Result};
 use rocprof_rs_plugin_api::{self as api, Component, Severity};
@@ -38,6 +39,23 @@ impl Component for Collector {
     fn setup() -> Result<Self> {
         let options = api::options()?;
         Ok(Self { selection: Selection::new(&options)?, options })
+    }
+}
+
+impl Collector {
+    /// Whether to trace this launch.
+    fn wants(&self, kernel: u64) -> bool {
+        static MISSED: Once = Once::new();
+        if api::control::is_recording() {
+            return self.selection.launch(kernel);
+        }
+        if !MISSED.is_completed() && self.selection.has(kernel) {
+            // It only words a message, so a failure is not worth one.
+            MISSED.call_once(|| {
+                _ = api::attachment_dir().map(|folder| fs::write(folder.join(raw::MISSED_MARKER), ""))
+            });
+        }
+        false
     }
 }
 

@@ -48,6 +48,11 @@ impl Selection {
         }
     }
 
+    /// Whether the expressions select the kernel.
+    pub fn has(&self, kernel: u64) -> bool {
+        self.launches.lock().unwrap_or_else(PoisonError::into_inner).contains_key(&kernel)
+    }
+
     /// Counts a launch, and says whether to trace it.
     pub fn launch(&self, kernel: u64) -> bool {
         self.launches.lock().unwrap_or_else(PoisonError::into_inner).get_mut(&kernel).is_some_and(|count| {

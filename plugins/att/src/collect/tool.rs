@@ -134,9 +134,7 @@ unsafe extern "C" fn on_dispatch(
     _callback_data: *mut c_void,
     user_data: *mut u64,
 ) -> u32 {
-    if Collector::with(|collector| api::control::is_recording() && collector.selection.launch(kernel))
-        != Some(true)
-    {
+    if Collector::with(|collector| collector.wants(kernel)) != Some(true) {
         return THREAD_TRACE_CONTROL_NONE;
     }
     // SAFETY: the SDK passes a place for the data callback's user data.

@@ -21,7 +21,7 @@ use crate::code::Listing;
 use crate::decode::{CounterSample, Occupancy, Realtime, Sink, WavePart};
 use crate::decoding::{Consumer, DecodedStream, decode_all};
 use crate::options::{Format, Options};
-use crate::raw::{Dispatch, RawTraces};
+use crate::raw::{Dispatch, MISSED_MARKER, RawTraces};
 use viewer::EngineFiles;
 
 pub struct Files;
@@ -31,7 +31,7 @@ impl Exporter for Files {
         let options: Options = api::options()?;
         let traces = RawTraces::open(job.attachments(), &options)?;
         if traces.dispatches.is_empty() {
-            job.note(Severity::Warning, nothing_collected(&traces));
+            job.note(Severity::Warning, nothing_collected(job, &traces));
             return Ok(());
         }
         let formats = if job.wants_files() { &options.formats[..] } else { &[] };
@@ -50,8 +50,11 @@ impl Exporter for Files {
     }
 }
 
-fn nothing_collected(traces: &RawTraces) -> &'static str {
-    if traces.libraries.is_empty() {
+fn nothing_collected(job: &Export, traces: &RawTraces) -> &'static str {
+    if job.attachments().any(|folder| folder.join(MISSED_MARKER).exists()) {
+        "no thread trace was collected: kernels were launched while recording was off \
+         (see --paused, --selected-regions, -P and --range-window)"
+    } else if traces.libraries.is_empty() {
         "no thread trace was collected: rocprofiler-sdk reported no GPU code. Either the program loaded none, \
          or its HIP runtime was built without rocprofiler-register, as Debian's and conda-forge's are"
     } else {
