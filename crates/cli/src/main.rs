@@ -30,6 +30,8 @@ Examples:
 /// A profiler for AMD ROCm programs
 #[derive(Parser)]
 #[command(name = "rocprof-rs", version, arg_required_else_help = true, after_help = EXAMPLES)]
+// Scripts for rocprofv3 append a flag to override an earlier one.
+#[command(args_override_self = true)]
 struct Cli {
     /// Print only warnings and errors: no summary and no progress
     #[arg(short, long, global = true)]

@@ -116,7 +116,11 @@ pub fn with_flags(command: Command, scope: Scope) -> Command {
                 _ if flag.refusal().is_some() => {
                     arg.num_args(0..=if is_greedy { usize::MAX } else { 1 }).hide(true)
                 }
-                Takes::Switch => arg.num_args(0..=1).require_equals(!is_greedy).value_name("BOOL"),
+                Takes::Switch => arg
+                    .num_args(0..=1)
+                    .default_missing_value("true")
+                    .require_equals(!is_greedy)
+                    .value_name("BOOL"),
                 Takes::One => arg.allow_negative_numbers(true),
                 Takes::Many => several(arg),
             });

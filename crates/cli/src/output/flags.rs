@@ -76,7 +76,7 @@ impl OutputFlags {
 }
 
 /// Exports stay in the output directory, so a name that leads elsewhere takes the directory with it.
-fn place(directory: Option<PathBuf>, name: Option<PathBuf>) -> Result<(Option<PathBuf>, Option<String>)> {
+pub fn place(directory: Option<PathBuf>, name: Option<PathBuf>) -> Result<(Option<PathBuf>, Option<String>)> {
     ensure!(directory.as_ref().is_none_or(|path| !path.as_os_str().is_empty()), "the value of -d is empty");
     let Some(path) = name else { return Ok((directory, None)) };
     let file_name =

@@ -38,6 +38,11 @@ impl Placeholders<'_> {
         self.fill_except(template, &PERSONAL_KEYS)
     }
 
+    /// The same for a capture that exists, whose processes may have run on other machines.
+    pub fn fill_for_any_machine(&self, template: &OsStr) -> Result<Filled> {
+        self.fill_except(template, &[&PERSONAL_KEYS[..], &["hostname"]].concat())
+    }
+
     fn fill_except(&self, template: &OsStr, left: &[&str]) -> Result<Filled> {
         let mut filled = Filled { text: OsString::new(), is_personal: false };
         for chunk in template.as_bytes().utf8_chunks() {

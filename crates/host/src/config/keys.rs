@@ -34,6 +34,12 @@ pub(super) fn of_the_host() -> [(&'static str, OptionSpec); 7] {
     ]
 }
 
+/// A key of the top level that follows a table's header ends up in that table.
+pub(super) fn advice_if_of_the_top(name: &str) -> Option<String> {
+    let is_of_the_top = of_the_host().iter().any(|(key, _)| *key == name);
+    is_of_the_top.then(|| "; it belongs at the top, before any table".to_owned())
+}
+
 fn switch(default: bool, help: &str) -> OptionSpec {
     OptionSpec { default: Some(default.into()), ..OptionSpec::new(ValueType::Bool, help) }
 }
@@ -86,6 +92,13 @@ impl Keys {
             .count()
     }
 
+    /// A header that is missing, or left as a comment, puts a right key in the wrong table.
+    fn advice_on_home(&self, name: &str) -> Option<String> {
+        let mut keys = self.0.keys().filter_map(|key| key.rsplit_once('.'));
+        let home = keys.find(|&(_, last)| last == name && name != "enabled");
+        advice_if_of_the_top(name).or(home.map(|(home, _)| format!("; it belongs under [{home}]")))
+    }
+
     /// Says what is wrong with `name` in the table at `path`.
     pub(super) fn explain_unknown(&self, catalog: &Catalog, path: &[String], name: &str) -> String {
         let siblings = self.children(path);
@@ -97,20 +110,15 @@ impl Keys {
                     catalog.explain_missing(&owner.name)
                 );
             }
-            return format!("unknown domain {name:?}{}", hint(name, siblings));
+            let advice = self.advice_on_home(name).unwrap_or_else(|| hint(name, siblings));
+            return format!("unknown domain {name:?}{advice}");
         }
         if self.get(&table).is_some() {
             return format!("{table} is a value, and cannot hold {name:?}");
         }
         let place = if path.is_empty() { String::new() } else { format!(" in [{table}]") };
-        // A header that is missing, or left as a comment, puts a right key in the wrong table.
-        let home = self.0.keys().find_map(|key| match key.rsplit_once('.') {
-            Some((home, last)) if last == name && name != "enabled" => Some(format!("under [{home}]")),
-            None if key == name => Some("at the top, before any table".to_owned()),
-            _ => None,
-        });
-        let advice = match home {
-            Some(home) => format!("; it belongs {home}"),
+        let advice = match self.advice_on_home(name) {
+            Some(advice) => advice,
             None if catalog.get(name).is_some() => format!("; did you mean \"plugins.{name}\"?"),
             None if path.is_empty() && self.get(&format!("domains.{name}.enabled")).is_some() => {
                 "; it belongs under [domains]".to_owned()

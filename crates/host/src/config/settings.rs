@@ -1,6 +1,6 @@
 //! Checks assignments, and merges them by key.
 
-use super::{Keys, windows};
+use super::{Keys, keys, windows};
 use crate::discovery::Catalog;
 use crate::manifest::{Input, ValueType};
 use crate::suggest::did_you_mean;
@@ -157,7 +157,9 @@ impl Settings {
             }
             (None, []) => self.assign_table(catalog, path, as_toml(input), origin),
             // Whether that is an error depends on whether the plugin ends up selected.
-            (None, [plugin, rest @ ..]) if key == "plugins" => {
+            (None, [plugin, rest @ ..])
+                if key == "plugins" && keys::advice_if_of_the_top(plugin).is_none() =>
+            {
                 let value = as_toml(input);
                 let enabled = if rest == ["enabled"] {
                     value.as_bool()

@@ -150,6 +150,13 @@ fn errors_give_the_line_and_a_suggestion() {
             "project:1: no installed plugin writes the format \"json\"; choose from trace, csv",
         ),
         ("[domains]\ncals = true", "project:2: unknown domain \"cals\"; did you mean \"calls\"?"),
+        ("[domains]\nformats = ['csv']", "project:2: unknown domain \"formats\"; it belongs at the top"),
+        ("[domains]\nlimit = 1", "project:2: unknown domain \"limit\"; it belongs under [capture]"),
+        ("[plugins]\nonly = []", "project:2: unknown key \"only\" in [plugins]; it belongs at the top"),
+        (
+            "[[window]]\npaused = true",
+            "project:2: unknown key \"paused\" in [[window]]; it belongs at the top",
+        ),
         ("[domains]\ncalls = ['open']", "project:2: calls: expected true, false"),
         (
             "[domains]\ncalls.include = ['opne']",

@@ -1,5 +1,6 @@
 //! `[[window]]` tables.
 
+use super::keys::advice_if_of_the_top;
 use crate::suggest::hint;
 use crate::window::{self, ClockWindow, RangeWindow, Window};
 use anyhow::{Result, bail, ensure};
@@ -20,7 +21,7 @@ pub(super) fn check_field(name: &str) -> Result<()> {
     ensure!(
         known.clone().any(|field| *field == name),
         "unknown key {name:?} in [[window]]{}",
-        hint(name, known)
+        advice_if_of_the_top(name).unwrap_or_else(|| hint(name, known))
     );
     Ok(())
 }

@@ -21,6 +21,8 @@ pub struct Selection {
     pub ungrouped: bool,
     /// Calls a kernel by its function's own name, without scope, template arguments or parameters.
     pub truncate_kernels: bool,
+    /// What to name exported files after, in place of the run's `-o`.
+    pub output_name: Option<String>,
 }
 
 impl Selection {

@@ -36,6 +36,7 @@ struct Identity<'c> {
 pub struct Tracks<'a, 'c> {
     arena: &'a Bump,
     capture: &'c Capture,
+    output_name: Option<String>,
     processes: Vec<ProcessInfo<'a>>,
     tracks: Vec<TrackInfo<'a>>,
     namings: Vec<Naming>,
@@ -57,6 +58,7 @@ impl<'a, 'c> Tracks<'a, 'c> {
         let mut tracks = Self {
             arena,
             capture,
+            output_name: selection.output_name.clone(),
             processes: Vec::new(),
             tracks: Vec::new(),
             namings: Vec::new(),
@@ -104,12 +106,12 @@ impl<'a, 'c> Tracks<'a, 'c> {
 
     fn add_process(&mut self, source: usize, pid: u32, rank: Option<u32>) -> u32 {
         let writer = &self.capture.processes[source];
-        let output_name = self.capture.sessions[writer.session].session.info.output_name.as_deref();
-        let own_values = [("%pid%", pid), ("%rank%", rank.unwrap_or(0)), ("%nid%", rank.unwrap_or(pid))];
-        let output_name =
-            own_values.iter().fold(output_name.unwrap_or_default().to_owned(), |name, (key, value)| {
-                name.replace(key, &value.to_string())
-            });
+        let of_run = &self.capture.sessions[writer.session].session.info.output_name;
+        let mut output_name = self.output_name.clone().or_else(|| of_run.clone()).unwrap_or_default();
+        for (key, value) in [("%pid%", pid), ("%rank%", rank.unwrap_or(0)), ("%nid%", rank.unwrap_or(pid))] {
+            output_name = output_name.replace(key, &value.to_string());
+        }
+        let output_name = output_name.replace("%hostname%", &writer.identity.machine.host.replace('/', "_"));
         let process = self.processes.len() as u32;
         let identity =
             Identity { role: TrackRole::PROCESS, parent: NONE, process, id: pid.into(), host: "", name: b"" };

@@ -117,6 +117,26 @@ fn a_run_inside_a_run_has_its_own_capture() {
 }
 
 #[test]
+fn the_last_of_a_repeated_flag_counts() {
+    let scratch = Scratch::new();
+    let flags = ["-d", "last", "-o", "a", "-o", "b", "-q", "-q", "-f", "csv", "--stats=false", "--stats"];
+    run(&scratch, &flags).arg(program("ending")).args(["return", "1"]).succeeds();
+    assert_eq!(listing(scratch.path("")), ["last"]);
+    assert!(scratch.path("last/b_marker_api_stats.csv").exists());
+}
+
+#[test]
+fn an_export_can_name_its_files() {
+    let scratch = Scratch::new();
+    run(&scratch, &["-f", "none"]).arg(program("ending")).args(["return", "1"]).succeeds();
+    scratch.rocprof(["export", "out", "-f", "csv,pftrace", "-o", "job"]).succeeds();
+    assert_eq!(listing(scratch.path("out")), ["capture", "job_marker_api_trace.csv", "job_results.pftrace"]);
+    scratch.rocprof(["export", "out", "-f", "csv", "-o", "../other/%tag%-%rank%@%hostname%"]).succeeds();
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    assert!(scratch.path(format!("other/ending-0@{}_marker_api_trace.csv", host.trim())).exists());
+}
+
+#[test]
 fn report_and_export_select_alike() {
     let scratch = Scratch::new();
     run(&scratch, &[]).arg(program("numbered")).arg("100").succeeds();
