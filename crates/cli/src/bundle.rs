@@ -43,6 +43,10 @@ pub fn preload_library() -> Result<PathBuf> {
     Ok(library)
 }
 
+pub fn stock_plugins() -> Vec<String> {
+    STOCK_MANIFESTS.iter().map(|(name, _)| name.to_string()).collect()
+}
+
 /// What the stock plugins would offer, for those that are not `installed`.
 pub fn absent_stock_plugins(installed: impl Fn(&str) -> bool) -> Vec<Manifest> {
     let absent = STOCK_MANIFESTS.iter().filter(|(name, _)| !installed(name));

@@ -4,6 +4,7 @@ mod analysis;
 mod bundle;
 mod capture;
 mod checklist;
+mod clashes;
 mod commands;
 mod console;
 mod launch;

@@ -1,12 +1,12 @@
 //! The flags that configure a run, those of the plugins included, and the configuration that they give.
 
-use crate::bundle;
+use crate::{bundle, clashes};
 use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use rocprof_rs_host::config::flags::{self, PluginFlag, Takes};
 use rocprof_rs_host::config::{Assignment, Config, Origin, Request};
 use rocprof_rs_host::discovery::Catalog;
-use rocprof_rs_host::manifest::{Input, Role};
+use rocprof_rs_host::manifest::{Flag, Input, Manifest, Role};
 use rocprof_rs_host::window::{RangeWindow, Window};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
@@ -77,6 +77,7 @@ pub fn catalog() -> Result<&'static Catalog> {
     Ok(CATALOG.get_or_init(|| {
         let mut catalog = Catalog::discover([prefix.join("plugins"), bundle.join("plugins")]);
         catalog.absent = bundle::absent_stock_plugins(|name| catalog.get(name).is_some());
+        catalog.stock = bundle::stock_plugins();
         catalog.bundle = bundle.to_owned();
         catalog
     }))
@@ -110,7 +111,9 @@ pub fn with_flags(command: Command, scope: Scope) -> Command {
         let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
         command = command.after_help(format!("{}\n{examples}", plugins_help()));
     }
-    for flag in PLUGIN_FLAGS.iter().filter(|flag| scope == Scope::Record || bears_on_exports(flag)) {
+    let is_in_scope =
+        |flag: &&PluginFlag| flag.declarations.iter().any(|(manifest, own)| scope.takes(manifest, own));
+    for flag in PLUGIN_FLAGS.iter().filter(is_in_scope) {
         if let Some(arg) = named(flag, &command) {
             command = command.arg(match flag.takes {
                 _ if flag.refusal().is_some() => {
@@ -153,25 +156,33 @@ fn plugins_help() -> String {
     text
 }
 
-fn bears_on_exports(flag: &PluginFlag) -> bool {
-    flag.declarations.iter().any(|(manifest, declared)| {
+impl Scope {
+    /// Whether such a command takes a flag that the plugin declares.
+    pub fn takes(self, manifest: &Manifest, flag: &Flag) -> bool {
         let works_afterwards =
             [Role::Exporter, Role::Resolver, Role::Importer].iter().any(|role| manifest.has(*role));
-        works_afterwards && (declared.selects || !manifest.has(Role::Collector))
-    })
+        self == Self::Record || (works_afterwards && (flag.selects || !manifest.has(Role::Collector)))
+    }
+}
+
+/// Whether one of `arguments` has this name, given with its dashes, or every command has it.
+pub fn is_taken<'a>(name: &str, mut arguments: impl Iterator<Item = &'a Arg>) -> bool {
+    let has_name = |arg: &Arg| match name.strip_prefix("--") {
+        Some(long) => {
+            arg.get_long() == Some(long) || arg.get_all_aliases().is_some_and(|all| all.contains(&long))
+        }
+        None => arg.get_short() == name.chars().nth(1),
+    };
+    ["-h", "--help", "-q", "--quiet"].contains(&name) || arguments.any(has_name)
+}
+
+pub fn is_of_a_plugin(arg: &Arg) -> bool {
+    arg.get_help_heading().is_some_and(|heading| heading.starts_with("Plugin"))
 }
 
 /// The flag under those of its names that are free.
 fn named(flag: &PluginFlag, command: &Command) -> Option<Arg> {
-    let is_free = |name: &&String| {
-        let is_taken = |arg: &Arg| match name.strip_prefix("--") {
-            Some(long) => {
-                arg.get_long() == Some(long) || arg.get_all_aliases().is_some_and(|all| all.contains(&long))
-            }
-            None => arg.get_short() == name.chars().nth(1),
-        };
-        !["-h", "--help", "-q", "--quiet"].contains(&name.as_str()) && !command.get_arguments().any(is_taken)
-    };
+    let is_free = |name: &&String| !is_taken(name, command.get_arguments());
     let (manifest, declared) = &flag.declarations[0];
     let default = flag.value.as_ref().and_then(|spec| spec.default.as_ref());
     let choices = flag.value.iter().flat_map(|spec| &spec.choices).map(String::as_str).collect::<Vec<_>>();
@@ -229,7 +240,12 @@ pub fn resolve(matches: &ArgMatches, also_select: &[String]) -> Result<Config> {
     for text in &common.assignments {
         request.assignments.push(Assignment::parse(text)?);
     }
-    Config::load(catalog, request)
+    let mut config = Config::load(catalog, request)?;
+    for plugin in config.plan.plugins.iter().filter(|plugin| !catalog.stock.contains(&plugin.name)) {
+        let found = clashes::of(config.manifest(&plugin.name))?;
+        config.warnings.extend(found.iter().map(|clash| format!("{}: {clash}", plugin.name)));
+    }
+    Ok(config)
 }
 
 impl Recording {

@@ -44,6 +44,8 @@ pub struct Catalog {
     pub broken: Vec<Broken>,
     /// Stock plugins that are not installed, so that messages can name their packages.
     pub absent: Vec<Manifest>,
+    /// The names of the stock plugins, whose flags go before those of others.
+    pub stock: Vec<String>,
     /// The places that were searched, in order.
     pub searched: Vec<PathBuf>,
     /// The folder of the files that came with rocprof-rs.

@@ -49,6 +49,37 @@ fn a_new_exporter_writes_its_format() {
     assert_eq!(scratch.read("out/lines.jsonl").matches("\"name\":\"write\"").count(), 20);
 }
 
+#[test]
+fn a_new_plugin_cannot_have_the_name_of_a_flag() {
+    let scratch = Scratch::new();
+    for name in ["paused", "help", "stats", "att-target-cu"] {
+        let output = scratch.rocprof(["plugin", "new", name]).fails();
+        assert!(output.stderr.contains(&format!("--{name} ")) && !scratch.path(name).exists(), "{output}");
+    }
+}
+
+#[test]
+fn a_flag_that_clashes_is_named_and_harms_no_other() {
+    let scratch = Scratch::new();
+    let library = std::fs::read(example("file-io")).unwrap();
+    let declared = br#"["--file-io-smallest"]"#;
+    for name in ["--config", "-d", "--help", "--ranks", "--stats", "--kernel-trace"] {
+        // The manifest is plain text in the library.
+        let (mut library, flags) = (library.clone(), format!("{:1$}", format!("[{name:?}]"), declared.len()));
+        while let Some(at) = library.windows(declared.len()).position(|bytes| bytes == declared) {
+            library[at..][..declared.len()].copy_from_slice(flags.as_bytes());
+        }
+        let path = scratch.write("clashing.so", library);
+        let rocprof = |arguments: &[&str]| scratch.rocprof(arguments).env("ROCPROF_RS_PLUGIN_PATH", &path);
+        let clash = format!("{name} does not reach the plugin");
+        assert!(rocprof(&["plugin", "check", "file-io"]).fails().stdout.contains(&clash), "{name}");
+        assert!(rocprof(&["plugin", "info", "file-io"]).succeeds().stdout.contains(&clash), "{name}");
+        assert!(rocprof(&["run", "--file-io", "--", "true"]).succeeds().stderr.contains(&clash), "{name}");
+        let unselected = rocprof(&["run", "--stats", "--kernel-trace", "--", "true"]).succeeds();
+        assert!(!unselected.stderr.contains("file-io"), "{unselected}");
+    }
+}
+
 fn example(name: &str) -> PathBuf {
     Outside::new("examples", &["crates/plugin-api", "examples/plugins"])
         .cargo(&format!("examples/plugins/{name}"), &["test", "build"])

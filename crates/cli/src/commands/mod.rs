@@ -13,7 +13,7 @@ mod plugin;
 mod report;
 mod run;
 
-use crate::settings::{Scope, with_flags};
+use crate::settings::{Scope, is_of_a_plugin, with_flags};
 use anyhow::Result;
 use clap::ArgMatches;
 use std::process::ExitCode;
@@ -38,18 +38,25 @@ pub enum Command {
 pub fn with_settings(cli: clap::Command) -> clap::Command {
     let refuse = |_: &str| Err::<String, _>("this command writes no files; `export` does");
     // Plugins' flags are mostly about recording and about files, so they would only crowd the help.
-    let tidy = |arg: clap::Arg| match arg.get_help_heading() {
-        _ if arg.get_id() == "formats" => arg.hide(true).value_parser(refuse),
-        Some(heading) if heading.starts_with("Plugin") => arg.hide(true),
-        _ => arg,
+    let tidy = |arg: clap::Arg| match arg {
+        arg if arg.get_id() == "formats" => arg.hide(true).value_parser(refuse),
+        arg if is_of_a_plugin(&arg) => arg.hide(true),
+        arg => arg,
     };
-    cli.mut_subcommands(|command| match command.get_name() {
-        "run" | "env" => with_flags(command, Scope::Record),
-        "export" | "import" => with_flags(command, Scope::Export),
-        "report" | "diff" => with_flags(command, Scope::Export).mut_args(tidy),
-        "config" => command.mut_subcommand("show", |show| with_flags(show, Scope::Record)),
+    cli.mut_subcommands(|command| match (command.get_name(), scope_of(command.get_name())) {
+        ("report" | "diff", Some(scope)) => with_flags(command, scope).mut_args(tidy),
+        (_, Some(scope)) => with_flags(command, scope),
+        ("config", None) => command.mut_subcommand("show", |show| with_flags(show, Scope::Record)),
         _ => command,
     })
+}
+
+pub fn scope_of(command: &str) -> Option<Scope> {
+    match command {
+        "run" | "env" => Some(Scope::Record),
+        "export" | "import" | "report" | "diff" => Some(Scope::Export),
+        _ => None,
+    }
 }
 
 impl Command {

@@ -27,6 +27,15 @@ pub struct PluginFlag<'a> {
     pub declarations: Vec<(&'a Manifest, Flag)>,
 }
 
+/// A name that a plugin does not get, because another flag has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Clash<'a> {
+    pub plugin: &'a str,
+    pub name: String,
+    /// The plugin of the flag that has the name.
+    pub owner: &'a str,
+}
+
 /// A manifest's flags, those of its options included.
 pub fn declared_by(manifest: &Manifest) -> Vec<Flag> {
     let with_flags = manifest.options.iter().filter(|(_, option)| !option.flags.is_empty());
@@ -45,6 +54,14 @@ pub fn declared_by(manifest: &Manifest) -> Vec<Flag> {
 
 /// The flags of all installed plugins. Those of absent stock plugins are refused, naming the package.
 pub fn all(catalog: &Catalog) -> Vec<PluginFlag<'_>> {
+    merge(catalog).0
+}
+
+pub fn clashes(catalog: &Catalog) -> Vec<Clash<'_>> {
+    merge(catalog).1
+}
+
+fn merge(catalog: &Catalog) -> (Vec<PluginFlag<'_>>, Vec<Clash<'_>>) {
     let keys = Keys::new(catalog);
     let mut declarations = Vec::new();
     for manifest in catalog.manifests() {
@@ -57,37 +74,58 @@ pub fn all(catalog: &Catalog) -> Vec<PluginFlag<'_>> {
         };
         declarations.extend(declared_by(manifest).into_iter().map(|flag| (manifest, refused(flag))));
     }
-    declarations.sort_by_key(|(manifest, flag)| (flag.refuse.is_some(), !manifest.default));
+    declarations.sort_by_key(|(manifest, flag)| {
+        (flag.refuse.is_some(), !catalog.stock.contains(&manifest.name), !manifest.default)
+    });
 
-    let mut flags: Vec<PluginFlag> = Vec::new();
+    let (mut flags, mut clashes) = (Vec::<PluginFlag>::new(), Vec::new());
     for (manifest, flag) in declarations {
-        let namesake =
-            flags.iter().position(|known| known.names.iter().any(|name| flag.names.contains(name)));
-        let mut names: Vec<_> = flag.names.clone();
-        names.retain(|name| !flags.iter().any(|known| known.names.contains(name)));
+        let mut new = PluginFlag::new(manifest, flag, &keys);
+        let namesake = flags.iter().position(|known| known.can_stand_for(&new));
+        let (is_refused, declared) = (new.refusal().is_some(), new.names.len());
+        new.names.retain(|name| {
+            let Some(holder) = flags.iter().position(|known| known.names.contains(name)) else { return true };
+            if !is_refused && Some(holder) != namesake {
+                let owner = &flags[holder].declarations[0].0.name;
+                clashes.push(Clash { plugin: &manifest.name, name: name.clone(), owner });
+            }
+            false
+        });
         match namesake {
-            Some(_) if flag.refuse.is_some() => continue,
+            _ if is_refused && new.names.len() < declared => {}
             Some(position) => {
-                flags[position].names.extend(names);
-                flags[position].declarations.push((manifest, flag));
+                flags[position].names.extend(new.names);
+                flags[position].declarations.extend(new.declarations);
             }
-            None => {
-                let value = flag.key.as_ref().and_then(|key| keys.get(key)).cloned();
-                let takes = match value.as_ref().map(|spec| spec.value_type) {
-                    Some(ValueType::List | ValueType::Map) => Takes::Many,
-                    Some(ValueType::Bool) => Takes::Switch,
-                    _ if flag.key.is_some() => Takes::One,
-                    _ => Takes::Switch,
-                };
-                flags.push(PluginFlag { names, takes, value, declarations: vec![(manifest, flag)] });
-            }
+            None => flags.extend((!new.names.is_empty()).then_some(new)),
         }
     }
     flags.iter_mut().for_each(|flag| flag.names.sort_by_key(|name| !name.starts_with("--")));
-    flags
+    (flags, clashes)
 }
 
-impl PluginFlag<'_> {
+impl<'a> PluginFlag<'a> {
+    fn new(manifest: &'a Manifest, flag: Flag, keys: &Keys) -> Self {
+        let value = flag.key.as_ref().and_then(|key| keys.get(key)).cloned();
+        let takes = match value.as_ref().map(|spec| spec.value_type) {
+            Some(ValueType::List | ValueType::Map) => Takes::Many,
+            Some(ValueType::Bool) => Takes::Switch,
+            _ if flag.key.is_some() => Takes::One,
+            _ => Takes::Switch,
+        };
+        Self { names: flag.names.clone(), takes, value, declarations: vec![(manifest, flag)] }
+    }
+
+    /// Whether the two are one flag. A common letter is chance, and both must accept the same words.
+    fn can_stand_for(&self, other: &Self) -> bool {
+        let has_long = other.names.iter().any(|name| name.starts_with("--"));
+        let is_shared = |name: &String| name.starts_with("--") == has_long && self.names.contains(name);
+        let values_agree = self.value.as_ref().zip(other.value.as_ref()).is_none_or(|(a, b)| {
+            (a.value_type, a.scalar_type(), &a.choices) == (b.value_type, b.scalar_type(), &b.choices)
+        });
+        other.names.iter().any(is_shared) && self.takes == other.takes && values_agree
+    }
+
     pub fn refusal(&self) -> Option<&str> {
         self.declarations[0].1.refuse.as_deref()
     }

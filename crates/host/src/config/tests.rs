@@ -101,6 +101,21 @@ fn a_shared_flag_sets_an_option_in_each_plugin() {
     assert_eq!((&plugins[0].options["rate"], &plugins[1].options["depth"]), (&json!(5), &json!(5)));
 }
 
+#[test]
+fn a_flag_that_cannot_be_shared_stays_with_the_stock_plugin() {
+    let mut catalog = Catalog { stock: vec!["tracer".into()], ..catalog() };
+    let rival = "name = 'rival'\ndefault = true\noptions.a = { type = 'duration', flags = ['--calls', '--a'] }\n\
+                 options.b = { type = 'regex', flags = ['--rate'] }\n\
+                 flags = [{ names = ['--low'] }, { names = ['--counters'] }, { names = ['-x', '--x'] }, { names = ['-x', '--y'] }]";
+    catalog.plugins.insert(0, Installed { path: "/p/rival.so".into(), manifest: manifest(rival) });
+    let clashes = flags::clashes(&catalog).into_iter().filter(|clash| clash.plugin == "rival");
+    let clashes: Vec<_> = clashes.map(|clash| format!("{} {}", clash.name, clash.owner)).collect();
+    assert_eq!(clashes, ["-x rival", "--calls tracer", "--rate tracer"]);
+    let all = flags::all(&catalog);
+    let declarers = |name: &str| all.iter().find(|flag| flag.names == [name]).unwrap().declarations.len();
+    assert_eq!(["--calls", "--a", "--low", "--counters", "--y"].map(declarers), [1, 1, 2, 1, 1]);
+}
+
 fn domains(files: &[&str], words: &[&str]) -> Vec<DomainPlan> {
     load(files, words).unwrap().plan.plugins.remove(0).domains
 }

@@ -2,10 +2,10 @@
 
 use super::suite::{DECLINED, LOAD, NOT_TRIED, TRIALS};
 use crate::checklist::Checklist;
-use crate::{settings, trial};
+use crate::{clashes, trial};
 use anyhow::{Result, ensure};
 use rocprof_rs_host::config::{Keys, flags};
-use rocprof_rs_host::discovery::{Catalog, Installed};
+use rocprof_rs_host::discovery::Installed;
 use rocprof_rs_host::manifest::Role;
 use rocprof_rs_plugin_api::Severity;
 use std::process::ExitCode;
@@ -60,9 +60,9 @@ fn check_manifest(plugin: &Installed) -> Result<String> {
     faults.extend(needs_role(manifest.self_test.is_some(), "self_test", Role::Preflight));
     faults.extend(needs_role(!manifest.formats.is_empty(), "a format", Role::Exporter));
 
-    let others = settings::catalog()?.plugins.iter().filter(|other| other.manifest.name != manifest.name);
-    let keys =
-        Keys::new(&Catalog { plugins: others.chain([plugin]).cloned().collect(), ..Catalog::default() });
+    faults.extend(clashes::of(manifest)?);
+
+    let keys = Keys::new(&clashes::catalog_with(manifest)?);
     let own = format!("plugins.{}.", manifest.name);
     for flag in flags::declared_by(manifest) {
         // Any other key may belong to a plugin that is not installed here.
@@ -74,7 +74,9 @@ fn check_manifest(plugin: &Installed) -> Result<String> {
         faults.extend(unknown.map(|key| format!("{} sets {key}, which does not exist", flag.names[0])));
     }
     ensure!(faults.is_empty(), faults.join("\n"));
-    Ok(format!("{} {}", manifest.name, manifest.version))
+    Ok(format!("{} {}\n{}", manifest.name, manifest.version, clashes::shared_by(manifest)?.join("\n"))
+        .trim_end()
+        .into())
 }
 
 fn check_real_run(plugin: &Installed) -> Result<String> {

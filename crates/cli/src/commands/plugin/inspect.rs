@@ -1,7 +1,7 @@
 //! `plugin list` and `plugin info`
 
 use super::check;
-use crate::{console, settings};
+use crate::{clashes, console, settings};
 use anyhow::Result;
 use rocprof_rs_host::config::describe;
 use rocprof_rs_host::discovery::Installed;
@@ -80,7 +80,8 @@ pub fn info(plugin: &Installed) -> Result<ExitCode> {
         ("Requires", manifest.requires.join(", ")),
         ("Loads", loads.as_ref().map_or_else(|error| format!("no: {error:#}"), |()| "yes".into())),
     ];
-    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    let clashes = clashes::of(manifest)?.into_iter().map(|clash| ("Clash", clash));
+    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty()).chain(clashes);
     let mut rows: Vec<_> = facts.map(|(label, value)| vec![label.to_owned(), value]).collect();
     for (columns, cells) in describe::tables(manifest) {
         rows.extend([Vec::new(), columns.map(String::from).to_vec()]);

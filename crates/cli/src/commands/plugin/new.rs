@@ -1,8 +1,9 @@
 //! `plugin new`
 
-use crate::{console, settings};
+use crate::{clashes, console, settings};
 use anyhow::{Context, Result, ensure};
-use rocprof_rs_host::manifest::is_name;
+use rocprof_rs_host::manifest::{Manifest, is_name};
+use rocprof_rs_plugin_api::abi::ABI_VERSION;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -59,11 +60,14 @@ impl Args {
             Role::Exporter => (template!("exporter"), format!("-f {name}")),
         };
         let snake_case = name.replace('-', "_");
+        let files = files
+            .map(|(file, text)| (file, text.replace("my_plugin", &snake_case).replace("my-plugin", &name)));
+        let (_, manifest) = files.iter().find(|(file, _)| *file == "plugin.toml").expect("a manifest");
+        let manifest = Manifest::parse(&format!("abi = {ABI_VERSION}\n{manifest}"))?;
+        let taken = [clashes::of(&manifest)?, clashes::shared_by(&manifest)?].concat();
+        ensure!(taken.is_empty(), "choose another name than {name:?}: {}", taken.join("; "));
         for (file, text) in files {
-            write(
-                &self.folder.join(file),
-                &text.replace("my_plugin", &snake_case).replace("my-plugin", &name),
-            )?;
+            write(&self.folder.join(file), &text)?;
         }
         for (file, text) in API_SOURCE {
             write(&self.folder.join("vendor/rocprof-rs-plugin-api").join(file), text)?;
