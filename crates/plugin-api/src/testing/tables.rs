@@ -5,12 +5,13 @@ use crate::abi::*;
 use crate::control::WindowStage;
 use crate::filter::{Call, Tracing};
 use crate::{Field, Frame, Key, Kind, Name, Severity, Shape, Stack, Track, TrackSpec};
+use abi_stable::abi_stability::check_layout_compatibility;
 use abi_stable::type_layout::TypeLayout;
 use std::ffi::c_void;
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
-// SAFETY: the tables are static. The plugin is of this very interface, or its layouts have been checked.
+// SAFETY: `look_up` gives only static tables, and only when the layouts agree.
 pub const QUERY: Query = unsafe { Query::new(look_up) };
 
 /// Makes `extern "C"` functions of closures' bodies, which a table cannot hold.
@@ -23,8 +24,9 @@ macro_rules! table {
     };
 }
 
-extern "C" fn look_up(id: RStr, _: &'static TypeLayout) -> *const c_void {
-    TABLES.iter().find(|table| id == table.id()).map_or(std::ptr::null(), TableRef::address)
+extern "C" fn look_up(id: RStr, expected: &'static TypeLayout) -> *const c_void {
+    let agrees = |table: &&TableRef| check_layout_compatibility(expected, table.layout()).is_ok();
+    TABLES.iter().find(|table| id == table.id()).filter(agrees).map_or(std::ptr::null(), TableRef::address)
 }
 
 type Operation = &'static OperationState;
