@@ -79,10 +79,10 @@ pub fn begin_process(forked_from: Option<u32>) {
     HAS_NEWS.store(true, SeqCst);
 }
 
-/// Runs in the signal handler.
-pub fn store_news(settings: &Settings) {
+/// Runs in the signal handler. `None` while another thread has the news, which a sample must not come before.
+pub fn store_news(settings: &Settings) -> Option<()> {
     if !HAS_NEWS.load(SeqCst) {
-        return;
+        return Some(());
     }
     with(1, |state| {
         state.introduction.take_if(|record| settings.record().write(&[]) && record.write(&[]));
@@ -93,7 +93,7 @@ pub fn store_news(settings: &Settings) {
                 library.is_stored
             });
         HAS_NEWS.store(!is_done, SeqCst);
-    });
+    })
 }
 
 /// Brings the list up to date with the loader's.

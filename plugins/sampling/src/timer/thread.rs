@@ -43,6 +43,8 @@ pub struct Thread {
     /// The shadow of the stack, then room for the changes to it. The first sample maps it.
     buffer: Option<MmapMut>,
     sequence: u8,
+    /// Those of samples that had to be put off. The next one stands for them too.
+    periods_owed: u32,
     _handler_stack: MmapMut,
     pub handler_stack_top: *mut u8,
 }
@@ -57,6 +59,7 @@ impl Thread {
             stack,
             buffer: None,
             sequence: 0,
+            periods_owed: 0,
             handler_stack_top: handler_stack.as_mut_ptr_range().end,
             _handler_stack: handler_stack,
         }));
@@ -92,7 +95,9 @@ impl Thread {
     pub fn sample(&mut self, registers: Registers, periods: u32) -> Option<()> {
         let settings = SETTINGS.get().filter(|_| control::is_recording())?;
         let time = now();
-        libraries::store_news(settings);
+        self.periods_owed = self.periods_owed.saturating_add(periods);
+        libraries::store_news(settings)?;
+        let periods = std::mem::take(&mut self.periods_owed);
 
         // The end of any other stack, such as a coroutine's, is unknown.
         let sp = registers.sp;
@@ -262,7 +267,7 @@ pub fn restart_after_fork() -> io::Result<()> {
     if let Some(settings) = SETTINGS.get().filter(|_| !thread.is_null()) {
         // SAFETY: the state is alive, and this process has no timer and no other thread.
         let timer = unsafe {
-            ((*thread).tid, (*thread).sequence) = (own_tid(), 0);
+            ((*thread).tid, (*thread).sequence, (*thread).periods_owed) = (own_tid(), 0, 0);
             Thread::create_timer(thread)?
         };
         stop_if_cramped(&own_alternate_stack());
