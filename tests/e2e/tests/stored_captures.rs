@@ -31,3 +31,14 @@ fn format_version_1_opens_whole() {
     let queries = ["select count(*) from flow", "select count(*) from slice where name = 'ready'"];
     assert_eq!(scratch.trace("old").counts(queries), [165, 1]);
 }
+
+/// A program that spins, sampled by timers, with its stacks resolved.
+#[test]
+fn format_version_1_keeps_what_a_resolver_gave() {
+    let scratch = Scratch::new();
+    let stored = checkout().join("tests/captures/version-1-sampled");
+    scratch.command("cp").arg("-r").arg(stored).arg("old").succeeds();
+    scratch.rocprof(["export", "old", "-f", "folded"]).succeeds();
+    let stacks = scratch.read("old/cpu.folded");
+    assert_eq!(stacks, "spin;_start;__libc_start_main;__libc_start_call_main;main;spin 35035035\n");
+}
