@@ -81,6 +81,8 @@ impl<'v> Joiner<'v> {
     pub fn prepare(&mut self, run: &mut Run) {
         let Run { writer, decoded, labels, text } = run;
         if !decoded.items.is_sorted_by(|first, second| first.begin < second.begin) {
+            // Work is dated by its device and its measures by their writer. Apart, each is in order already.
+            decoded.items.sort_by_key(|item| item.shape == Shape::MEASURE);
             decoded.items.sort_by_key(|item| (item.begin, !item.end));
         }
         labels.clear();
