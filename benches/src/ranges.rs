@@ -89,7 +89,7 @@ pub fn threads(bench: &Bench) {
     let total = bench.size(12_800_000);
     for (shape, names) in SHAPES {
         let on = |threads| bench.record_ranges(shape, total / threads, threads);
-        let [one, two, many] = bench.best_of(3, [&|| on(1), &|| on(2), &|| on(64)]);
+        let [one, two, many] = bench.best_of(ROUNDS, [&|| on(1), &|| on(2), &|| on(64)]);
         for (threads, figures) in [(2, two), (64, many)] {
             for (scope, figure, ranges) in [("on each", COST, 1), ("in all", "cpu_ns", total)] {
                 let [cost, alone] = [&figures, &one].map(|figures| figures[figure] / ranges as f64);
