@@ -33,7 +33,7 @@ pub extern "C" fn write(plugin: PluginId, parts: RSlice<RSlice<u8>>) -> bool {
             .get_or_insert_with(|| RawWriter::new(recorder(), &sink.folder))
             .write(parts.iter().map(RSlice::as_slice))
     });
-    entry.give_back();
+    sink.writers.give_back(entry);
     is_stored
 }
 

@@ -169,7 +169,7 @@ fn vacate(seat: SeatRef) {
     seat.value.destructor_rounds.store(0, Relaxed);
     // SAFETY: a spare is null or an entry of the pool.
     let spare = unsafe { seat.value.spare.swap(ptr::null_mut(), Relaxed).as_ref() };
-    seat.give_back();
+    SEATS.give_back(seat);
     spare.into_iter().for_each(vacate);
 }
 
