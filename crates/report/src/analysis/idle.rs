@@ -20,6 +20,8 @@ const MOST_CAUSES: usize = 1 << 16;
 /// The gaps between the first and the last work of each device.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Idle {
+    /// Whether gaps were not looked for, since some work is left out. All idle times are then 0.
+    pub is_withheld: bool,
     pub gaps: u64,
     pub total_ns: u64,
     /// The greatest total first. They add up to `total_ns`.
@@ -243,6 +245,7 @@ impl Gaps {
             ended_by: long.ended_by,
         };
         Idle {
+            is_withheld: false,
             gaps: self.count,
             total_ns: self.total_ns,
             causes,

@@ -37,7 +37,7 @@ pub struct Totals {
     pub command: Vec<String>,
     pub wall_ns: u64,
     pub gpu_busy_ns: u64,
-    pub gpu_idle_ns: u64,
+    pub gpu_idle_ns: Option<u64>,
     pub kernel_ns: u64,
     pub blocked_ns: u64,
 }
@@ -65,7 +65,7 @@ impl Totals {
             command: report.run.command.clone(),
             wall_ns: *wall_ns,
             gpu_busy_ns: sum(devices.iter().map(|device| device.usage.busy_ns)),
-            gpu_idle_ns: idle.total_ns,
+            gpu_idle_ns: (!idle.is_withheld).then_some(idle.total_ns),
             kernel_ns: report.analysis.table(Subject::Kernels).map_or(0, |kernels| kernels.total_ns),
             blocked_ns: *blocked_ns,
         }

@@ -30,11 +30,12 @@ fn cells(name: &str, before: u64, after: u64) -> impl Iterator<Item = String> + 
 
 fn totals(before: &Totals, after: &Totals) -> Grid {
     let mut grid = Grid::new(columns("Whole run".into()));
+    let gaps = before.gpu_idle_ns.zip(after.gpu_idle_ns).unwrap_or_default();
     let figures = [
         ("Wall time", before.wall_ns, after.wall_ns),
         ("Kernel time", before.kernel_ns, after.kernel_ns),
         ("GPU busy", before.gpu_busy_ns, after.gpu_busy_ns),
-        ("GPU gaps", before.gpu_idle_ns, after.gpu_idle_ns),
+        ("GPU gaps", gaps.0, gaps.1),
         ("Host blocked", before.blocked_ns, after.blocked_ns),
     ];
     for (name, before, after) in figures.into_iter().filter(|&(_, before, after)| before > 0 || after > 0) {

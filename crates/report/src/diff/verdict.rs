@@ -111,7 +111,13 @@ fn shift_in_pairs([before, after]: [&SpanRow; 2], timing: Timing) -> Option<f64>
         Timing::Device if weighty_runs < ENOUGH_RUNS as f64 => ALLOWED_WITHOUT_SCATTER,
         Timing::Device => LEAST_CHANGE,
     };
-    let has_moved = pairs().len() >= ENOUGH_PAIRS && (factor - 1.0).abs() > least.max(SURE * error);
+    // It must not be the doing of one run, such as a warm-up.
+    let odd_one = pairs().max_by(|a, b| (a.1 - a.0).abs().total_cmp(&(b.1 - b.0).abs()))?;
+    let factor_of_others = (factor * total - odd_one.1) / (total - odd_one.0);
+    let has_moved = pairs().len() >= ENOUGH_PAIRS
+        && (factor - 1.0).abs() > least.max(SURE * error)
+        && (factor_of_others - 1.0).abs() > least
+        && (factor_of_others - 1.0) / (factor - 1.0) > 0.5;
     // The later runs must bear it out.
     let of_mean = after.durations.mean_ns - before.durations.mean_ns;
     let agreement = of_mean / ((factor - 1.0) * before.durations.mean_ns);

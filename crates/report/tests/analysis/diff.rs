@@ -135,7 +135,10 @@ fn a_kernel_that_runs_at_many_sizes_is_compared_run_by_run() {
 fn a_few_long_runs_that_doubled_are_slower_and_one_slow_warm_up_is_not() {
     let runs = |first, last| [("gemm", [vec![first], vec![10; 100], vec![last]].concat())];
     assert_eq!(verdicts(&diff(Kind::KERNEL, &runs(3000, 3000), &runs(6000, 6000))), [("gemm", Slower)]);
-    assert_eq!(verdicts(&diff(Kind::KERNEL, &runs(3000, 10), &runs(6000, 10))), [("gemm", Noise)]);
+    for (before, after) in [(3000, 6000), (300_000, 350_000), (300_000, 10), (10, 300_000)] {
+        let diff = diff(Kind::KERNEL, &runs(before, 10), &runs(after, 10));
+        assert_eq!(verdicts(&diff), [("gemm", Noise)], "{before} to {after}");
+    }
 }
 
 #[test]

@@ -95,6 +95,8 @@ fn work_that_is_filtered_out_is_neither_idle_time_nor_tracked() {
         &scratch,
         profile(&scratch, Hip::V6, &["--kernel-include-regex", "beta"], &["counts.hip", "10"]),
     );
+    let diff = scratch.rocprof(["diff", "out/previous-1", "out"]).succeeds().stdout;
+    assert!(diff.contains("GPU busy") && !diff.contains("GPU gaps"), "{diff}");
     let filtered = report(&[]);
     assert!(
         !filtered.contains("GPU idle during") && filtered.contains("idle time is not shown"),
