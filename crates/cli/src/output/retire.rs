@@ -59,6 +59,15 @@ pub fn retire(directory: &Path, run: &RunFile) -> io::Result<Option<PathBuf>> {
     Ok(is_ours.then_some(previous))
 }
 
+/// Whether an earlier run had exports in the folder of this name.
+pub fn has_used(directory: &Path, folder: &Path) -> bool {
+    let mut entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.any(|entry| {
+        entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+            && entry.path().join(folder).is_dir()
+    })
+}
+
 fn move_once(directory: &Path, previous: &Path, name: &Path) -> io::Result<bool> {
     let target = previous.join(name);
     let is_moved = || target.symlink_metadata().is_ok();

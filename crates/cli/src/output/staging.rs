@@ -146,8 +146,10 @@ impl Staging {
         let is_empty =
             |name: &Path| fs::read_dir(self.directory.join(name)).is_ok_and(|mut all| all.next().is_none());
         let mut names = numbered(wanted).filter(|name| name == wanted || !self.path().join(name).exists());
+        let is_ours =
+            |name: &Path| ledger.has_written_in(name) || super::retire::has_used(&self.directory, name);
         names
-            .find(|name| self.is_unused(name) || is_empty(name) || ledger.has_written_in(name))
+            .find(|name| self.is_unused(name) || is_empty(name) || is_ours(name))
             .expect("the numbers do not end")
     }
 

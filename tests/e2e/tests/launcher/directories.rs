@@ -62,6 +62,18 @@ fn a_folder_of_the_users_takes_exports_only_if_they_name_it() {
 }
 
 #[test]
+fn a_folder_of_ours_stays_ours_when_the_user_adds_a_file() {
+    let scratch = Scratch::new();
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let folder = format!("out/{}", host.trim());
+    record(&scratch, &["-f", "csv"], 1);
+    scratch.write(format!("{folder}/plot.png"), "mine");
+    record(&scratch, &["-f", "csv"], 1);
+    let files = listing(scratch.path(folder));
+    assert!(files[0].ends_with("_marker_api_trace.csv") && files[1..] == ["plot.png"], "{files:?}");
+}
+
+#[test]
 fn a_folder_of_the_users_named_capture_is_refused() {
     let scratch = Scratch::new();
     scratch.write("out/capture/camera.py", "mine");
