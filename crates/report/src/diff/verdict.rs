@@ -106,10 +106,12 @@ fn shift_in_pairs([before, after]: [&SpanRow; 2], timing: Timing) -> Option<f64>
     let weighty_runs = total.powi(2) / sum(&|(before, _)| before.powi(2));
     let remainder = sum(&|(before, after)| (after - factor * before).powi(2));
     let error = (remainder * weighty_runs / (weighty_runs - 1.0)).sqrt() / total;
-    let least = match timing {
-        Timing::Host { .. } => TAIL_CHANGE,
-        Timing::Device if weighty_runs < ENOUGH_RUNS as f64 => ALLOWED_WITHOUT_SCATTER,
-        Timing::Device => LEAST_CHANGE,
+    let least = match (timing, weighty_runs >= ENOUGH_RUNS as f64) {
+        (Timing::Device, true) => LEAST_CHANGE,
+        (Timing::Device, false) => ALLOWED_WITHOUT_SCATTER,
+        (Timing::Host { .. }, true) => TAIL_CHANGE,
+        // That is start-up, which varies from run to run.
+        (Timing::Host { .. }, false) => return None,
     };
     // It must not be the doing of one run, such as a warm-up.
     let odd_one = pairs().max_by(|a, b| (a.1 - a.0).abs().total_cmp(&(b.1 - b.0).abs()))?;

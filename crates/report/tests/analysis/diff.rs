@@ -142,6 +142,15 @@ fn a_few_long_runs_that_doubled_are_slower_and_one_slow_warm_up_is_not() {
 }
 
 #[test]
+fn a_call_that_is_mostly_start_up_is_not_compared_in_pairs() {
+    let runs = |first, seed, mean| [("launch", [vec![first], around(mean, 90, 13, seed)].concat())];
+    assert_eq!(
+        verdicts(&diff(Kind::RANGE, &runs(300_000, 1, 200), &runs(390_000, 2, 300))),
+        [("launch", Noise)]
+    );
+}
+
+#[test]
 fn what_could_not_be_judged_is_not_called_unchanged() {
     let text = diff(Kind::RANGE, &[("solve", vec![100_000])], &[("solve", vec![290_000])])
         .render(&Screen::PLAIN, 20);
