@@ -1,4 +1,4 @@
-//! Released tables never change. `scripts/refresh abi` rewrites the snapshot, which is right only before a release.
+//! Released tables never change, and so neither does their snapshot.
 
 use abi_stable::type_layout::{TLData, TLField, TypeLayout};
 use rocprof_rs_plugin_api::abi::*;
@@ -100,9 +100,6 @@ fn interface_1_0_is_unchanged() {
     let words: Vec<_> = Name::well_known().map(|(name, word)| format!("{} {word}", name.0)).collect();
 
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/layout-1.0.txt");
-    if std::env::var_os("ROCPROF_RS_REFRESH").is_some() {
-        std::fs::write(path, format!("{text}\n{}\n", words.join("\n"))).unwrap();
-    }
     let snapshot = std::fs::read_to_string(path).unwrap();
     let (released, released_words) = snapshot.split_once("\n\n").unwrap();
     for (now, then) in text.lines().zip(released.lines()) {
