@@ -61,11 +61,7 @@ pub fn retire(directory: &Path, run: &RunFile) -> io::Result<Option<PathBuf>> {
 
 /// Whether an earlier run had exports in the folder of this name.
 pub fn has_used(directory: &Path, folder: &Path) -> bool {
-    let mut entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.any(|entry| {
-        entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-            && entry.path().join(folder).is_dir()
-    })
+    earlier_runs(directory).any(|(_, previous)| previous.join(folder).is_dir())
 }
 
 fn move_once(directory: &Path, previous: &Path, name: &Path) -> io::Result<bool> {
@@ -81,7 +77,13 @@ fn move_once(directory: &Path, previous: &Path, name: &Path) -> io::Result<bool>
 }
 
 fn next_number(directory: &Path) -> u64 {
-    let names = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let numbers = names.filter_map(|name| name.to_str()?.strip_prefix(PREFIX)?.parse::<u32>().ok());
-    numbers.max().map_or(1, |highest| u64::from(highest) + 1)
+    earlier_runs(directory).map(|(number, _)| number).max().map_or(1, |highest| u64::from(highest) + 1)
+}
+
+/// Each `previous-N`, with its N.
+fn earlier_runs(directory: &Path) -> impl Iterator<Item = (u32, PathBuf)> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| {
+        Some((entry.file_name().to_str()?.strip_prefix(PREFIX)?.parse().ok()?, entry.path()))
+    })
 }
