@@ -7,6 +7,7 @@ use super::devices::Gap;
 use super::distribution::{Budget, Distribution, Durations};
 use super::spans::RowId;
 use super::threads::{Activity, Effect, Thread};
+use crate::view::Facts;
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::Kind;
 use rocprof_rs_plugin_api::view::{Event, NONE};
@@ -222,7 +223,7 @@ impl Gaps {
     /// `describe` puts a cause and the frame of a function into words; `device_index` renumbers a device.
     pub fn finish(
         self,
-        run_begin: u64,
+        facts: &Facts,
         describe: impl Fn(Cause, Option<u32>) -> Blame,
         device_index: impl Fn(u32) -> u32,
     ) -> Idle {
@@ -239,13 +240,13 @@ impl Gaps {
         causes.sort_by(|a, b| (Reverse(a.total_ns), &a.blame).cmp(&(Reverse(b.total_ns), &b.blame)));
         let row = |long: LongGap| GapRow {
             device: device_index(long.gap.device),
-            begin_ns: long.gap.begin.saturating_sub(run_begin),
+            begin_ns: long.gap.begin.saturating_sub(facts.run_begin),
             duration_ns: long.gap.end - long.gap.begin,
             blame: describe(long.cause, long.function),
             ended_by: long.ended_by,
         };
         Idle {
-            is_withheld: false,
+            is_withheld: facts.omits.work,
             gaps: self.count,
             total_ns: self.total_ns,
             causes,

@@ -1,7 +1,7 @@
 //! The one pass over the events, which hands each to the analyses that it concerns.
 
 use super::devices::Devices;
-use super::idle::{Blame, Cause, Gaps, Idle, Stage};
+use super::idle::{Blame, Cause, Gaps, Stage};
 use super::layout::{Class, Layout, Place, Role};
 use super::named::{Groups, Named};
 use super::ranks::{RankTimes, Ranks};
@@ -242,10 +242,7 @@ impl<'a> Sweep<'a> {
             events: self.events,
             blocked_ns: self.blocked_ns,
             findings: Vec::new(),
-            idle: Idle {
-                is_withheld: omits.work,
-                ..self.gaps.finish(self.facts.run_begin, describe, device_index)
-            },
+            idle: self.gaps.finish(self.facts, describe, device_index),
             devices: devices.into_iter().map(|(_, device)| device).collect(),
             tables: Vec::new(),
             range_tree,

@@ -1,7 +1,7 @@
 //! Applies a selection's period, devices and regex, and the recording edges, to one event at a time.
 
 use super::Selection;
-use super::index::keeps_device_busy;
+use super::index::{is_kernel, keeps_device_busy};
 use super::item::{Decoded, Item, flag};
 use super::recording::Recording;
 use super::tracks::ordinal_of;
@@ -9,7 +9,7 @@ use super::writer::Writer;
 use anyhow::{Result, ensure};
 use regex::Regex;
 use rocprof_rs_plugin_api::view::{NONE, TrackInfo};
-use rocprof_rs_plugin_api::{Kind, Shape, TrackRole};
+use rocprof_rs_plugin_api::{Shape, TrackRole};
 use std::ops::RangeInclusive;
 
 struct TrackRule {
@@ -112,7 +112,7 @@ impl Filter {
     /// Whether it is a device's work that the regex leaves out, or a kernel that its collector's own filter did.
     pub fn omits_by_name(&self, writer: &Writer, decoded: &Decoded, item: &Item) -> bool {
         match writer.operation(item.operation).kind {
-            kind if item.is(flag::HIDDEN) => matches!(kind, Kind::KERNEL | Kind::COMMUNICATION),
+            kind if item.is(flag::HIDDEN) => is_kernel(kind),
             kind => keeps_device_busy(kind) && !self.admits_name(writer, decoded, item),
         }
     }

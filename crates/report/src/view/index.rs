@@ -375,8 +375,12 @@ impl StreamIndexer<'_> {
     }
 }
 
+pub fn is_kernel(kind: Kind) -> bool {
+    matches!(kind, Kind::KERNEL | Kind::COMMUNICATION)
+}
+
 pub fn keeps_device_busy(kind: Kind) -> bool {
-    matches!(kind, Kind::KERNEL | Kind::COMMUNICATION | Kind::COPY | Kind::FILL)
+    is_kernel(kind) || matches!(kind, Kind::COPY | Kind::FILL)
 }
 
 pub fn is_call(kind: Kind) -> bool {

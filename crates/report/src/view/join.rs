@@ -1,7 +1,7 @@
 //! Makes events of items, which must come in order of time: gives each its ranges, and work its launch.
 
 use super::CaptureView;
-use super::index::{is_part, keeps_device_busy};
+use super::index::{is_kernel, is_part, keeps_device_busy};
 use super::interleaving::Interleaving;
 use super::item::{Decoded, Detail, Item, flag};
 use super::names::{Label, Names};
@@ -173,9 +173,8 @@ impl<'v> Joiner<'v> {
     fn is_named_after_kernel(&self, kind: Kind, item: &Item) -> bool {
         match kind {
             _ if item.name == NONE => false,
-            Kind::KERNEL | Kind::COMMUNICATION => true,
             Kind::TRACKER => item.is(flag::WORK) && self.names.is_signature(item.name),
-            _ => false,
+            _ => is_kernel(kind),
         }
     }
 
