@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 /// A variable that must be set, or a list that must hold some entries.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variable {
     pub name: String,
     /// Its value where it has none.
-    pub default: OsString,
+    default: OsString,
     /// Each with the separator that goes before it.
     entries: Vec<(String, OsString)>,
 }
