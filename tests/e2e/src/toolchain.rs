@@ -31,26 +31,35 @@ pub fn python312() -> PathBuf {
 pub enum Hip {
     /// 6.3.3, from conda-forge.
     V6,
+    /// 6.4, from Debian, with a glibc of its own.
+    V64,
     /// 7.2 or later, from Debian, with a glibc of its own.
     V7,
 }
 
 impl Hip {
+    /// One of each major release, which is enough for most tests.
     pub const ALL: [Hip; 2] = [Hip::V6, Hip::V7];
+    /// For tests of device work, which each release submits in its own way.
+    pub const EVERY: [Hip; 3] = [Hip::V6, Hip::V64, Hip::V7];
 
     /// The folder of its libraries. That of `V7` also has AMD's `libroctx64.so.4`.
     pub fn library_dir(self) -> PathBuf {
-        installed(if self == Hip::V6 { "hip6/lib" } else { "hip7/lib" })
+        installed(match self {
+            Hip::V6 => "hip6/lib",
+            Hip::V64 => "hip64/lib",
+            Hip::V7 => "hip7/lib",
+        })
     }
 
     /// Its `libamdhip64`.
     pub fn library(self) -> PathBuf {
-        self.library_dir().join(if self == Hip::V6 { "libamdhip64.so.6" } else { "libamdhip64.so.7" })
+        self.library_dir().join(if self == Hip::V7 { "libamdhip64.so.7" } else { "libamdhip64.so.6" })
     }
 
     /// The dynamic linker that programs need, if not the system's.
     pub(crate) fn loader(self) -> Option<PathBuf> {
-        (self == Hip::V7).then(|| self.library_dir().join("ld-linux-x86-64.so.2"))
+        (self != Hip::V6).then(|| self.library_dir().join("ld-linux-x86-64.so.2"))
     }
 
     /// The command line of a [`python`] that can load this runtime.
