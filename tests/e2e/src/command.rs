@@ -132,7 +132,7 @@ impl Cmd {
         self.env("LD_PRELOAD", list.join(":".as_ref()))
     }
 
-    /// Runs on the emulator, whose settings `tests/fake-gpu/src/settings.rs` lists. `HIP_LIBRARY` names this
+    /// Runs on the emulator, whose settings `docs/emulator.md` lists. `HIP_LIBRARY` names this
     /// runtime's `libamdhip64`, for programs that open it themselves.
     pub fn gpu(self, hip: Hip) -> Self {
         // HIP 7 would compile its copy kernels anew in every scratch home.

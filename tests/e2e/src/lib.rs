@@ -12,6 +12,7 @@
 
 mod cargo;
 mod command;
+mod dispatches;
 mod outside;
 mod program;
 mod roctx;
@@ -20,6 +21,7 @@ mod trace;
 
 pub use cargo::{cdylib, rocprof_rs};
 pub use command::{Cmd, Output, Running, Scratch, wait_until};
+pub use dispatches::Dispatch;
 pub use outside::Outside;
 pub use program::{Program, source};
 pub use roctx::Roctx;

@@ -1,8 +1,9 @@
 //! Compute queues: rings of 64-byte AQL packets. The packets of one queue run one after another.
 
 use crate::clock::{self, NS_PER_TICK};
+use crate::doorbell::Doorbell;
 use crate::driver::driver;
-use crate::kernels::{Dispatch, Kernels};
+use crate::kernels::{Dispatch, Kernels, Timing};
 use crate::processor::{Ring, Step};
 use crate::settings::{Overlap, SETTINGS};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -16,6 +17,7 @@ const BARRIER_AND: u8 = 3;
 const BARRIER_OR: u8 = 5;
 const VENDOR_PM4: u8 = 1;
 const VENDOR_BARRIER_VALUE: u8 = 2;
+const VENDOR_EXTENDED_DISPATCH: u8 = 3;
 /// In `amd_queue_t` the read index is at byte 128, and the properties at 180.
 const PROPERTIES_AFTER_READ_INDEX: usize = 52;
 const PROPERTY_PROFILING: u32 = 1 << 3;
@@ -74,10 +76,11 @@ struct Running {
     start: u64,
     length: u64,
     is_kernel: bool,
+    has_zero_times: bool,
 }
 
-#[derive(Default)]
 pub struct State {
+    doorbell: Doorbell,
     running: Option<Running>,
     /// The times reported for the last packet, if it was a kernel and another packet queued behind it.
     kernel_ahead: Option<(u64, u64)>,
@@ -85,16 +88,24 @@ pub struct State {
 }
 
 impl State {
+    pub fn new(doorbell: Doorbell) -> Self {
+        Self { doorbell, running: None, kernel_ahead: None, kernels_run: 0 }
+    }
+
     /// # Safety
     /// The queue must not have been destroyed.
     pub unsafe fn step(&mut self, ring: &Ring, kernels: &mut Kernels) -> Step {
         let index = ring.read_index.load(Relaxed);
-        if index >= ring.write_index.load(Acquire) {
+        let slot = |index: u64| (ring.address + index * PACKET_BYTES % ring.bytes) as *const Packet;
+        // SAFETY: every slot of the ring has a header.
+        let is_valid = |index| unsafe { (*slot(index)).header.load(Acquire) } as u8 != INVALID;
+        self.doorbell.listen(ring, ring.bytes / PACKET_BYTES, is_valid);
+        if !self.doorbell.has_announced(index) {
             return Step::Waiting;
         }
-        let packet = (ring.address + index * PACKET_BYTES % ring.bytes) as *const Packet;
+        let packet = slot(index);
         // SAFETY: the packet lies in the ring.
-        self.running = self.running.or_else(|| unsafe { begin(packet, kernels) });
+        self.running = self.running.or_else(|| unsafe { begin(ring.gpu, packet, kernels) });
         let Some(running) = self.running else { return Step::Waiting };
         let end = running.start.saturating_add(running.length);
         if clock::now() < end {
@@ -104,8 +115,9 @@ impl State {
         let times = self.reported_times(running);
         let has_successor = ring.write_index.load(Acquire) > index + 1;
         self.kernel_ahead = (running.is_kernel && has_successor).then_some(times);
+        let stamp = |ns| if running.has_zero_times { 0 } else { clock::work_ticks(ring.gpu, ns) };
         // SAFETY: the packet has begun, so the runtime has finished writing it.
-        unsafe { retire(ring, packet, times) };
+        unsafe { retire(ring, packet, (stamp(times.0), stamp(times.1))) };
         Step::Advanced
     }
 
@@ -122,7 +134,7 @@ impl State {
 }
 
 /// Starts the packet, unless it has not been written yet or is a closed barrier.
-unsafe fn begin(packet: *const Packet, kernels: &mut Kernels) -> Option<Running> {
+unsafe fn begin(gpu: u32, packet: *const Packet, kernels: &mut Kernels) -> Option<Running> {
     // SAFETY: the write index moves before the packet is written, so only the header is read until it is
     // valid. It then says which layout the packet has.
     unsafe {
@@ -140,14 +152,21 @@ unsafe fn begin(packet: *const Packet, kernels: &mut Kernels) -> Option<Running>
             _ => true,
         };
         can_start.then(|| {
-            let (start, is_kernel) = (clock::now(), packet_type == KERNEL);
-            let length = if is_kernel { kernels.run(&*packet.cast::<Dispatch>()) } else { 0 };
-            Running { start, length: length.max(NS_PER_TICK), is_kernel }
+            let start = clock::now();
+            let is_extended = packet_type == VENDOR && (*packet).vendor_format == VENDOR_EXTENDED_DISPATCH;
+            let is_kernel = packet_type == KERNEL || is_extended;
+            let timing = if is_kernel {
+                let dispatch = *packet.cast::<Dispatch>();
+                kernels.run(gpu, &if is_extended { dispatch.with_grid_from_clusters() } else { dispatch })
+            } else {
+                Timing::default()
+            };
+            Running { start, length: timing.ns.max(NS_PER_TICK), is_kernel, has_zero_times: timing.is_zeroed }
         })
     }
 }
 
-unsafe fn retire(ring: &Ring, packet: *const Packet, (start, end): (u64, u64)) {
+unsafe fn retire(ring: &Ring, packet: *const Packet, (start_tick, end_tick): (u64, u64)) {
     // SAFETY: the packet is not read once the read index has moved, nor the signal once it is decremented.
     unsafe {
         let completion = (*packet).completion;
@@ -157,8 +176,8 @@ unsafe fn retire(ring: &Ring, packet: *const Packet, (start, end): (u64, u64)) {
         ring.read_index.fetch_add(1, Release);
         let Some(signal) = completion.as_ref() else { return };
         if is_profiling {
-            signal.start.store(clock::ticks(ring.gpu, start), Relaxed);
-            signal.end.store(clock::ticks(ring.gpu, end), Relaxed);
+            signal.start.store(start_tick, Relaxed);
+            signal.end.store(end_tick, Relaxed);
         }
         let event = (signal.mailbox != 0).then_some(signal.event_id);
         signal.value.fetch_sub(1, SeqCst);

@@ -1,5 +1,8 @@
 //! The system clock and the GPUs' counters.
 
+use crate::settings::SETTINGS;
+use std::sync::OnceLock;
+
 pub const NS_PER_TICK: u64 = 10;
 
 pub fn read(clock: libc::clockid_t) -> u64 {
@@ -17,4 +20,13 @@ pub fn now() -> u64 {
 /// Each GPU has its own epoch, so that an untranslated tick stands out.
 pub fn ticks(gpu: u32, ns: u64) -> u64 {
     ns / NS_PER_TICK + (u64::from(gpu + 1) << 40)
+}
+
+/// The ticks that device work is stamped with. Only these are skewed, and not the readings by which the runtime
+/// aligns the clocks, so that the error reaches whoever reads the work's times.
+pub fn work_ticks(gpu: u32, ns: u64) -> u64 {
+    static FIRST_WORK: OnceLock<u64> = OnceLock::new();
+    let elapsed = ns.wrapping_sub(*FIRST_WORK.get_or_init(|| ns)) as i64;
+    let drift = (i128::from(elapsed) * i128::from(SETTINGS.clock_drift_ppm) / 1_000_000) as i64;
+    ticks(gpu, ns).wrapping_add_signed((SETTINGS.clock_offset_ns + drift) / NS_PER_TICK as i64)
 }

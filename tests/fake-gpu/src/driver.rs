@@ -1,6 +1,6 @@
 //! The driver's state for this process.
 
-use crate::{events::Events, memory::Memory, processor::Processor};
+use crate::{doorbell::Doorbells, events::Events, memory::Memory, processor::Processor};
 use std::ptr::null_mut;
 use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
@@ -11,6 +11,7 @@ pub type Outcome = Result<(), i32>;
 #[derive(Default)]
 pub struct Driver {
     pub memory: Memory,
+    pub doorbells: Doorbells,
     pub events: Events,
     pub processor: Processor,
 }

@@ -2,6 +2,8 @@
 //!
 //! `open` and `ioctl` are variadic; on x86-64 a definition with three fixed arguments is equivalent.
 
+use crate::doorbell;
+use crate::driver::driver;
 use crate::settings::SETTINGS;
 use crate::topology::{self, FIRST_RENDER_MINOR};
 use libc::{DIR, FILE, c_char, c_int, c_ulong, c_void, dirent, mode_t, off_t};
@@ -36,6 +38,8 @@ twin!(open = open_file(path: *const c_char, flags: c_int, mode: mode_t) -> c_int
 twin!(open64 = open_file(path: *const c_char, flags: c_int, mode: mode_t) -> c_int);
 twin!(fopen = open_stream(path: *const c_char, mode: *const c_char) -> *mut FILE);
 twin!(fopen64 = open_stream(path: *const c_char, mode: *const c_char) -> *mut FILE);
+twin!(stat = file_status(path: *const c_char, status: *mut libc::stat) -> c_int);
+twin!(stat64 = file_status(path: *const c_char, status: *mut libc::stat) -> c_int);
 twin!(readdir = next_entry(directory: *mut DIR) -> *mut dirent);
 twin!(readdir64 = next_entry(directory: *mut DIR) -> *mut dirent);
 twin!(mmap = map(at: *mut c_void, size: usize, access: c_int, flags: c_int, fd: c_int, offset: off_t) -> *mut c_void);
@@ -125,6 +129,27 @@ unsafe fn open_stream(path: *const c_char, mode: *const c_char) -> *mut FILE {
     }
 }
 
+/// rocprofiler-sdk and RCCL ask what kind of file a part of the topology is before they open it.
+unsafe fn file_status(path: *const c_char, status: *mut libc::stat) -> c_int {
+    // SAFETY: the caller keeps `stat`'s contract.
+    unsafe {
+        let file_of_that_kind = match topology::relative(text(path)) {
+            None => path,
+            Some(part) if topology::file_text(part).is_some() => c"/proc/version".as_ptr(),
+            Some(part) if topology::is_folder(part) => c"/proc".as_ptr(),
+            Some(_) => return fail(libc::ENOENT),
+        };
+        libc::fstatat(libc::AT_FDCWD, file_of_that_kind, status, 0)
+    }
+}
+
+/// What `stat` is in libraries that were built for a glibc before 2.33.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __xstat(_version: c_int, path: *const c_char, status: *mut libc::stat) -> c_int {
+    // SAFETY: the two have one contract.
+    unsafe { file_status(path, status) }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn close(fd: c_int) -> c_int {
     if device_of(fd).is_some() && DEVICES_OWNER.load(Relaxed) == std::process::id() {
@@ -150,7 +175,7 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -
     outcome.map_or_else(fail, |()| 0)
 }
 
-/// VRAM, doorbells and registers all become plain memory. It is writable even where the runtime asks for
+/// VRAM and registers become plain memory. It is writable even where the runtime asks for
 /// `PROT_NONE`, because the emulated GPU shares the CPU's page tables.
 unsafe fn map(
     at: *mut c_void,
@@ -160,6 +185,10 @@ unsafe fn map(
     fd: c_int,
     offset: off_t,
 ) -> *mut c_void {
+    if matches!(device_of(fd), Some(Device::Kfd)) && offset as u64 == doorbell::MAP_OFFSET {
+        // SAFETY: the caller keeps `mmap`'s contract.
+        return unsafe { driver().doorbells.map_again(at, flags) };
+    }
     let (access, flags, fd, offset) = if device_of(fd).is_some() && flags & libc::MAP_ANONYMOUS == 0 {
         let plain = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         (libc::PROT_READ | libc::PROT_WRITE, flags & libc::MAP_FIXED | plain, -1, 0)

@@ -1,6 +1,7 @@
 //! What a dispatch does, and how long it takes.
 
 use crate::blit;
+use crate::dispatch_log::DispatchLog;
 use crate::driver::driver;
 use crate::memory::PAGE;
 use crate::settings::SETTINGS;
@@ -15,52 +16,83 @@ const DT_HASH: u64 = 4;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Dispatch {
     header: u32,
-    workgroup: [u16; 3],
-    grid: [u32; 3],
+    pub workgroup: [u16; 3],
+    pub grid: [u32; 3],
     scratch_and_lds: [u32; 2],
     descriptor: u64,
     arguments: *const u64,
 }
 
 impl Dispatch {
+    /// In place of the grid, an extended dispatch has counts of clusters, and each cluster's size in workgroups.
+    pub fn with_grid_from_clusters(self) -> Self {
+        let counts = [self.grid[0], self.grid[1] & 0xffff, self.grid[1] >> 16];
+        let sizes = self.grid[2].to_le_bytes();
+        let along = |axis: usize| counts[axis] * u32::from(sizes[axis]) * u32::from(self.workgroup[axis]);
+        Self { grid: std::array::from_fn(along), ..self }
+    }
+
     fn workgroups(&self) -> u64 {
         let along = |(&items, &group): (&u32, &u16)| u64::from(items.max(1).div_ceil(group.max(1).into()));
         self.grid.iter().zip(&self.workgroup).map(along).product()
     }
 }
 
-/// The symbols of the kernels seen since code was last loaded, by the address of their descriptors.
 #[derive(Default)]
-pub struct Kernels(HashMap<u64, Option<String>>);
+pub struct Timing {
+    pub ns: u64,
+    /// Whether its signal gets zeroes in place of its times.
+    pub is_zeroed: bool,
+}
+
+#[derive(Default)]
+pub struct Kernels {
+    /// Of the kernels seen since code was last loaded, by the address of their descriptors.
+    symbols: HashMap<u64, Option<String>>,
+    /// How many have run, apart from the runtimes' own.
+    count: u64,
+    log: DispatchLog,
+}
 
 impl Kernels {
     pub fn forget(&mut self) {
-        self.0.clear();
+        self.symbols.clear();
     }
 
-    /// Carries out the dispatch's effect, if it has one, and returns its length in nanoseconds.
+    /// Carries out the dispatch's effect, if it has one.
     ///
     /// # Safety
     /// The packet must come from the runtime, so that its descriptor and arguments are valid.
-    pub unsafe fn run(&mut self, dispatch: &Dispatch) -> u64 {
+    pub unsafe fn run(&mut self, gpu: u32, dispatch: &Dispatch) -> Timing {
+        let Dispatch { descriptor, arguments, .. } = *dispatch;
         // SAFETY: the caller's promise.
+        let symbol = self.symbols.entry(descriptor).or_insert_with(|| unsafe { find_symbol(descriptor) });
+        if SETTINGS.log {
+            eprintln!("fake-gpu: kernel {symbol:?}, {} workgroups", dispatch.workgroups());
+        }
+        let mut timing = Timing { ns: BLIT_NS, is_zeroed: false };
+        // SAFETY: as above.
         unsafe {
-            let symbol =
-                self.0.entry(dispatch.descriptor).or_insert_with(|| find_symbol(dispatch.descriptor));
-            if SETTINGS.log {
-                eprintln!("fake-gpu: kernel {symbol:?}, {} workgroups", dispatch.workgroups());
-            }
             match symbol.as_deref().map(|symbol| (symbol, symbol.strip_prefix("__amd_rocclr_"))) {
-                None => blit::run_rocr_kernel(dispatch.arguments, dispatch.grid[0]),
-                Some((_, Some(name))) => blit::run_hip_kernel(name, dispatch.arguments),
-                Some((symbol, _)) if symbol.contains(TIMED_BY_ARGUMENT) => return *dispatch.arguments,
-                Some((symbol, _)) => return configured_length(symbol, dispatch.workgroups()),
+                None => blit::run_rocr_kernel(arguments, dispatch.grid[0]),
+                Some((_, Some(name))) => blit::run_hip_kernel(name, arguments),
+                Some((symbol, None)) => {
+                    self.count += 1;
+                    timing.is_zeroed = SETTINGS.zero_times.is_some_and(|every| self.count % every == 0);
+                    timing.ns = if symbol.contains(TIMED_BY_ARGUMENT) {
+                        *arguments
+                    } else {
+                        configured_length(symbol, dispatch.workgroups())
+                    };
+                }
             }
         }
-        BLIT_NS
+        self.log.add(gpu, symbol.as_deref().unwrap_or(""), dispatch, timing.ns);
+        timing
     }
 }
 

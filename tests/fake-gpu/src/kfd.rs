@@ -19,6 +19,7 @@ const SET_EVENT: u8 = 0x0a;
 const RESET_EVENT: u8 = 0x0b;
 const WAIT_EVENTS: u8 = 0x0c;
 const SET_SCRATCH_BACKING_VA: u8 = 0x11;
+const GET_TILE_CONFIG: u8 = 0x12;
 const SET_TRAP_HANDLER: u8 = 0x13;
 const GET_PROCESS_APERTURES: u8 = 0x14;
 const ACQUIRE_VM: u8 = 0x15;
@@ -27,6 +28,7 @@ const FREE_MEMORY: u8 = 0x17;
 const MAP_MEMORY: u8 = 0x18;
 const UNMAP_MEMORY: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const RUNTIME_ENABLE: u8 = 0x25;
@@ -134,7 +136,7 @@ pub unsafe fn ioctl(number: u8, argument: *mut c_void) -> Outcome {
             SET_XNACK_MODE if *argument.cast::<i32>() > 0 => return Err(libc::EPERM),
             SET_XNACK_MODE => *argument.cast() = 0i32,
             ACQUIRE_VM | SET_MEMORY_POLICY | SET_SCRATCH_BACKING_VA | SET_TRAP_HANDLER | SET_CU_MASK => {}
-            RUNTIME_ENABLE => {}
+            GET_TILE_CONFIG | ALLOC_QUEUE_GWS | RUNTIME_ENABLE => {}
             _ => return Err(libc::EINVAL),
         }
     }

@@ -10,6 +10,8 @@
 mod aql;
 mod blit;
 mod clock;
+mod dispatch_log;
+mod doorbell;
 mod driver;
 mod events;
 mod interpose;

@@ -1,10 +1,10 @@
 //! The command processor. A doorbell is a plain store that nothing can trap cheaply, so one thread polls
-//! every queue's write index. It never blocks on one queue, since barriers wait for others.
+//! every queue. It never blocks on one queue, since barriers wait for others.
 
 use crate::driver::{Outcome, driver};
 use crate::kernels::Kernels;
 use crate::kfd::gpu_index;
-use crate::{aql, clock, sdma};
+use crate::{aql, clock, doorbell, sdma};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -13,8 +13,6 @@ use std::time::Duration;
 
 const QUEUE_PM4: u32 = 0;
 const QUEUE_AQL: u32 = 2;
-/// The doorbell page has room for this many.
-const MAX_QUEUES: usize = 1024;
 const SHORTEST_POLL_NS: u64 = 20_000;
 const LONGEST_POLL_NS: u64 = 1_000_000;
 const TOO_SHORT_TO_SLEEP_NS: u64 = 5_000;
@@ -72,7 +70,7 @@ impl Processor {
         self.thread.get_or_init(spawn_without_signals);
         let mut queues = self.lock_queues();
         let id = queues.iter().position(Option::is_none).unwrap_or(queues.len());
-        if id == MAX_QUEUES {
+        if id == doorbell::COUNT {
             return Err(libc::ENOMEM);
         }
         if id == queues.len() {
@@ -80,10 +78,10 @@ impl Processor {
         }
         let CreateQueueArgs { ring: address, read_index, write_index, .. } = *args;
         let ring = Ring { gpu, address, bytes: args.ring_bytes.into(), read_index, write_index };
-        let aql = (args.queue_type == QUEUE_AQL).then(aql::State::default);
+        let aql = (args.queue_type == QUEUE_AQL).then(|| aql::State::new(driver().doorbells.assign(id)));
         queues[id] = Some(Queue { ring, aql, paused: false });
         args.queue_id = id as u32;
-        args.doorbell_offset = (u64::from(gpu + 1) << 32) | (id as u64 * 8);
+        args.doorbell_offset = doorbell::MAP_OFFSET | (id as u64 * 8);
         Ok(())
     }
 

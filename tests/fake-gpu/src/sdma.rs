@@ -79,7 +79,7 @@ unsafe fn run(gpu: u32, words: &[u32]) -> Option<u32> {
                 Some(5)
             }
             STORE_CLOCK => {
-                AtomicU64::from_ptr(target().cast()).store(clock::ticks(gpu, clock::now()), Release);
+                AtomicU64::from_ptr(target().cast()).store(clock::work_ticks(gpu, clock::now()), Release);
                 Some(3)
             }
             _ => {

@@ -1,5 +1,6 @@
 //! The emulator's environment variables.
 
+use std::num::NonZeroU64;
 use std::sync::LazyLock;
 
 pub const MAX_GPUS: u32 = 8;
@@ -23,6 +24,8 @@ pub struct Settings {
     pub gpus: u32,
     /// `FAKE_GPU_GFX`: `gfx942` (default) or `gfx90a`.
     pub gfx942: bool,
+    /// `FAKE_GPU_XCC`: the chiplets of each GPU, 1 (default) to 8.
+    pub chiplets: u64,
     /// `FAKE_GPU_KERNEL_NS`: how long a kernel takes, default 2000.
     pub kernel_ns: u64,
     /// `FAKE_GPU_GROUP_NS`: added to that for each workgroup, default 0.
@@ -31,6 +34,14 @@ pub struct Settings {
     pub kernels: Vec<(String, u64)>,
     /// `FAKE_GPU_OVERLAP`: `none` (default), `tie`, `partial` or `whole`.
     pub overlap: Overlap,
+    /// `FAKE_GPU_CLOCK_OFFSET_NS`: added to the times of all device work. It may be negative.
+    pub clock_offset_ns: i64,
+    /// `FAKE_GPU_CLOCK_DRIFT_PPM`: how much faster the clock of device work runs. It may be negative.
+    pub clock_drift_ppm: i64,
+    /// `FAKE_GPU_ZERO_TIMES=N`: every Nth of the program's kernels has zero for its start and end.
+    pub zero_times: Option<NonZeroU64>,
+    /// `FAKE_GPU_DISPATCHES=PREFIX`: log each dispatch in `PREFIX.<pid>`.
+    pub dispatch_log: Option<String>,
     /// `FAKE_GPU_LOG=1`: print each ioctl and kernel.
     pub log: bool,
 }
@@ -39,6 +50,7 @@ pub struct Settings {
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     gpus: setting("FAKE_GPU_COUNT", 2, |text| text.parse().ok().filter(|n| (1..=MAX_GPUS).contains(n))),
     gfx942: setting("FAKE_GPU_GFX", true, |text| choose(text, &[("gfx942", true), ("gfx90a", false)])),
+    chiplets: setting("FAKE_GPU_XCC", 1, |text| text.parse().ok().filter(|n| (1..=8).contains(n))),
     kernel_ns: setting("FAKE_GPU_KERNEL_NS", 2000, length),
     group_ns: setting("FAKE_GPU_GROUP_NS", 0, length),
     kernels: setting("FAKE_GPU_KERNELS", Vec::new(), |text| text.split(',').map(planted_length).collect()),
@@ -46,6 +58,10 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
         use Overlap::*;
         choose(text, &[("none", None), ("tie", Tie), ("partial", Partial), ("whole", Whole)])
     }),
+    clock_offset_ns: setting("FAKE_GPU_CLOCK_OFFSET_NS", 0, |text| text.parse().ok()),
+    clock_drift_ppm: setting("FAKE_GPU_CLOCK_DRIFT_PPM", 0, |text| text.parse().ok()),
+    zero_times: setting("FAKE_GPU_ZERO_TIMES", None, |text| text.parse().ok().map(NonZeroU64::new)),
+    dispatch_log: std::env::var("FAKE_GPU_DISPATCHES").ok(),
     log: setting("FAKE_GPU_LOG", false, |text| choose(text, &[("0", false), ("1", true)])),
 });
 

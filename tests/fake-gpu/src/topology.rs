@@ -13,12 +13,24 @@ pub fn relative(path: &str) -> Option<&str> {
 }
 
 pub fn file_text(path: &str) -> Option<String> {
-    match path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>()[..] {
+    match parts(path)[..] {
         ["generation_id"] => Some("1\n".into()),
         ["system_properties"] => Some("platform_oem 0\nplatform_id 0\nplatform_rev 0\n".into()),
         ["nodes", node, ref file @ ..] => node_file(index_below(node, SETTINGS.gpus + 1)?, file),
         _ => None,
     }
+}
+
+pub fn is_folder(path: &str) -> bool {
+    match parts(path)[..] {
+        [] | ["nodes"] => true,
+        ["nodes", node, "mem_banks" | "caches" | "io_links"] => is_folder(&format!("nodes/{node}")),
+        _ => file_text(&format!("{path}/properties")).is_some(),
+    }
+}
+
+fn parts(path: &str) -> Vec<&str> {
+    path.split('/').filter(|part| !part.is_empty()).collect()
 }
 
 fn index_below(text: &str, limit: u32) -> Option<u32> {
@@ -58,7 +70,7 @@ fn node_properties(gpu: Option<u32>) -> String {
     let (version, device_id) = if SETTINGS.gfx942 { (90402, 0x74a1) } else { (90010, 0x740f) };
     let cpu_and_gpu_values = [
         ("cpu_cores_count", sysconf(libc::_SC_NPROCESSORS_ONLN), 0),
-        ("simd_count", 0, 64),
+        ("simd_count", 0, 64 * SETTINGS.chiplets),
         ("mem_banks_count", 1, 1),
         ("caches_count", 0, 2),
         ("io_links_count", links, links),
@@ -67,9 +79,9 @@ fn node_properties(gpu: Option<u32>) -> String {
         ("max_waves_per_simd", 0, 8),
         ("lds_size_in_kb", 0, 64),
         ("gds_size_in_kb", 0, 0),
-        ("num_gws", 0, 0),
+        ("num_gws", 0, 64), // cooperative launches need some
         ("wave_front_size", 0, 64),
-        ("array_count", 0, 2),
+        ("array_count", 0, 2 * SETTINGS.chiplets),
         ("simd_arrays_per_engine", 0, 1),
         ("cu_per_simd_array", 0, 8),
         ("simd_per_cu", 0, 4),
@@ -91,7 +103,7 @@ fn node_properties(gpu: Option<u32>) -> String {
         ("capability", 0, 2 << 12), // doorbell type 2; no SVM, no debugger
         ("sdma_fw_version", 0, 19),
         ("unique_id", 0, 0xfa4e_0000 + index),
-        ("num_xcc", 0, 1),
+        ("num_xcc", 0, SETTINGS.chiplets),
         ("max_engine_clk_ccompute", 3000, 3000),
     ];
     lines(
@@ -117,6 +129,9 @@ fn cache(gpu: u32, index: u32) -> String {
         ("level", u64::from(index) + 1),
         ("size", if index == 0 { 32 } else { 4096 }),
         ("cache_line_size", 128),
+        ("cache_lines_per_tag", 0),
+        ("association", 0),
+        ("latency", 0),
         ("type", 9),
         ("sibling_map", 1),
     ])
@@ -128,11 +143,16 @@ fn io_link(node: u32, index: u32) -> String {
     let (link_type, weight) = if node > 0 && to > 0 { (11, 15) } else { (2, 20) };
     lines([
         ("type", link_type),
+        ("version_major", 0),
+        ("version_minor", 0),
         ("node_from", node.into()),
         ("node_to", to.into()),
         ("weight", weight),
+        ("min_latency", 0),
+        ("max_latency", 0),
         ("min_bandwidth", 312),
         ("max_bandwidth", 64000),
+        ("recommended_transfer_size", 0),
         ("flags", 1),
     ])
 }
