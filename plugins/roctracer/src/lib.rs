@@ -17,7 +17,8 @@ use rocprof_rs_plugin_api::{Component, Registered, Result, control, export_plugi
 use serde::Deserialize;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 export_plugin!("plugin.toml", component: Roctracer, preflight: preflight::Checks);
 
@@ -127,4 +128,19 @@ impl Options {
 /// A panic switches the whole plugin off, so a poisoned lock needs no care of its own.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Polls until the condition holds or `limit` has passed, and returns whether it holds.
+fn wait_until(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
+    let mut start = None;
+    while !holds() {
+        let waited = start.get_or_insert_with(Instant::now).elapsed();
+        if waited > limit {
+            return false;
+        }
+        let pause = (waited / 8).clamp(Duration::from_micros(50), Duration::from_millis(2));
+        // Unlike a sleep, this is no point at which the program's thread can be cancelled.
+        drop(Condvar::new().wait_timeout(lock(&Mutex::new(())), pause));
+    }
+    true
 }

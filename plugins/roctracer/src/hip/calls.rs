@@ -137,7 +137,8 @@ impl Api {
             }
             operation.enter(&[]);
             [None, Some(leave_plain)]
-        } else if correlation_id == UNRECORDED && !operation.is_wanted() {
+        } else if correlation_id == UNRECORDED && !operation.is_wanted() && role != Role::Starts(Work::Graph)
+        {
             CURRENT.with_borrow_mut(|call| call.id = UNRECORDED);
             BUSY.set(Busy::InCall);
             [None, Some(leave_unrecorded)]

@@ -7,12 +7,17 @@ use super::library::{Handle, NULL_STREAM};
 use super::pending::{DISCARDED, Launch, UNRECORDED};
 use super::signatures::{Role, Work};
 use crate::devices::{self, Device, Side};
+use crate::hsa::handlers::{self, Outstanding};
 use crate::hsa::{self, code_objects};
 use crate::lock;
 use arrayvec::ArrayVec;
 use rocprof_rs_plugin_api::{Field, Key, Origin, Value, control};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+/// How long destroying a graph or a stream waits for the launches that still use it.
+const LONGEST_RETIREMENT: Duration = Duration::from_secs(30);
 
 type Fields = ArrayVec<Field<'static>, 9>;
 
@@ -45,6 +50,14 @@ impl Current {
         let (Tracer { library, streams, .. }, arguments) = (tracer, &self.arguments);
         let stream = arguments.stream.unwrap_or(NULL_STREAM);
         match function.signature.role {
+            Role::Starts(Work::Graph) => {
+                handlers::set_owners(Some([arguments.object, stream].map(Outstanding::of)))
+            }
+            Role::DestroysGraph => Outstanding::of(arguments.object).wait(LONGEST_RETIREMENT),
+            Role::DestroysStream => Outstanding::of(stream).wait(LONGEST_RETIREMENT),
+            _ => {}
+        }
+        match function.signature.role {
             Role::Starts(work) if self.id & DISCARDED == 0 => return self.launch(tracer, function, work),
             Role::Starts(work) if self.id != UNRECORDED => {
                 self.follow(tracer, function, work, None, Default::default())
@@ -56,7 +69,9 @@ impl Current {
                 // SAFETY: the program is passing the same graph to HIP.
                 self.graph_size = unsafe { library.count_recorded_nodes(arguments.object) }
             }
-            Role::AltersGraph => drop(lock(&tracer.graph_sizes).remove(&arguments.object)),
+            Role::AltersGraph | Role::DestroysGraph => {
+                drop(lock(&tracer.graph_sizes).remove(&arguments.object))
+            }
             Role::LoadsModule | Role::GetsFunction => drop(code_objects::take_last_loaded()),
             Role::UnloadsModule => tracer.kernels.module_unloaded(arguments.object),
             _ => {}
@@ -154,6 +169,7 @@ impl Current {
 
     pub fn leave(&mut self, tracer: &Tracer, function: &Function) {
         let Tracer { library, streams, kernels, memory, .. } = tracer;
+        handlers::set_owners(None);
         // SAFETY: the call is about to return.
         let made = unsafe { self.arguments.take_output(|| !library.has_error()) };
         let Arguments { object, stream, bytes, .. } = self.arguments;

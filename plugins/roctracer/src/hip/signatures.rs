@@ -33,6 +33,7 @@ pub enum Role {
     InstantiatesGraph,
     /// After it, the graph's number of nodes no longer holds.
     AltersGraph,
+    DestroysGraph,
     LoadsModule,
     UnloadsModule,
     GetsFunction,
@@ -136,7 +137,8 @@ fn other(name: &str) -> (Role, &'static [Parameter]) {
         "hipGraphInstantiate" | "hipGraphInstantiateWithFlags" | "hipGraphInstantiateWithParams" => {
             (InstantiatesGraph, &[Output, Object])
         }
-        "hipGraphExecDestroy" | "hipGraphNodeSetEnabled" => (AltersGraph, &[Object]),
+        "hipGraphNodeSetEnabled" => (AltersGraph, &[Object]),
+        "hipGraphExecDestroy" => (DestroysGraph, &[Object]),
         "hipModuleLoad" | "hipModuleLoadData" | "hipModuleLoadDataEx" | "hipModuleLoadFatBinary" => {
             (LoadsModule, &[Output])
         }

@@ -4,6 +4,7 @@ mod api;
 pub mod code_objects;
 mod copies;
 pub mod dispatch_times;
+pub mod handlers;
 mod runtime;
 
 pub use runtime::{Agent, Runtime};
@@ -128,6 +129,7 @@ pub unsafe fn attach(table: *mut ApiTable) -> Result<()> {
             // SAFETY: that is the function's type.
             unsafe { NEXT_INIT.hook("hsa_init", init) };
             code_objects::hook();
+            handlers::hook();
             trace_selected_domains();
         }
         Err(error) => note(

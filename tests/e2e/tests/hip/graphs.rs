@@ -66,3 +66,13 @@ fn every_node_has_its_own_length() {
         assert!(right >= if hip == Hip::V6 { all * 95 / 100 } else { all }, "{hip:?}: {right} of {all}");
     }
 }
+
+#[test]
+fn a_graph_and_its_stream_may_be_destroyed_as_soon_as_it_has_been_waited_for() {
+    for (hip, threads) in Hip::ALL.into_iter().flat_map(|hip| [(hip, 1), (hip, 4)]) {
+        let scratch = Scratch::new();
+        let command = profile(&scratch, hip, &[], &["hip_lifetimes.hip", &threads.to_string(), "100", "3"]);
+        let (_, trace) = complete(&scratch, command);
+        assert_eq!(trace.counts([KERNELS, NAMES]), [threads * 300, 1], "{hip:?}");
+    }
+}
