@@ -206,6 +206,13 @@ impl<'a> EventBuilder<'a> {
         self.emit(Shape::SPAN);
     }
 
+    /// Says that work with this name, track and [`origin`](Self::origin) has been handed to a device. If no
+    /// span of that origin and name follows, as after a hang or a kill, the report names it as unfinished.
+    #[inline]
+    pub fn submitted(self) {
+        self.hidden().emit(Shape::SUBMISSION);
+    }
+
     /// Starts a span that any thread may [`stop`](Self::stop). `id` is unique in the process and domain.
     #[inline]
     pub fn start(mut self, id: u64) {

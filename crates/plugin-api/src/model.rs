@@ -83,6 +83,13 @@ vocabulary! {
         TRACKER = 15 "tracker",
         /// Detail for a timeline, which summaries leave out: a wave and its states, for instance.
         DETAIL = 16 "detail",
+        /// One run of a graph, from the start of its first node to the end of its last. The nodes are the work.
+        REPLAY = 17 "graph replay",
+        /// Device work whose times are not known: a hidden instant on its device's track, which may have a
+        /// [`COUNT`](Key::COUNT). The report counts them under the operation's name, with its
+        /// [`ADVICE`](Key::ADVICE), and withholds that device's idle time. One with an origin takes the place
+        /// of a piece of that launch's work.
+        UNTIMED = 18 "untimed",
     }
 }
 
@@ -145,8 +152,46 @@ vocabulary! {
         BLOCKING = 90 "blocking",
         /// Of a launch: what the user can do if its device records do not arrive.
         ADVICE = 91 "advice",
+        /// Of device work: the hardware queue that it went through, from 1 in each process.
+        QUEUE = 92 "queue",
+        /// Of a graph's launch, and so of its work: the graph's number, from 1 in each process.
+        GRAPH = 93 "graph",
+        /// Of a graph's work: the node's number, from 0. It is the same in every replay.
+        GRAPH_NODE = 94 "graph_node",
+        /// Of a call: true if it was captured into a graph, and so started nothing.
+        CAPTURED = 95 "captured",
+        /// Of a graph's work: the origin of the call that it was captured from, whose ranges it then belongs to
+        /// as well. If it is given twice, the call is one of those between the two, and only the ranges around
+        /// both count. The view gives the call's [`id`](crate::view::Event::id), if there is one call.
+        CAPTURED_FROM = 96 "captured_from",
+        /// Of a launch, and so of its barrier: the origin of the work that it waits for. The view gives that
+        /// work's [`id`](crate::view::Event::id).
+        WAITS_FOR = 97 "waits_for",
+        /// Of the last piece of a launch's work, in the view: how many launches wait for it.
+        WAITERS = 98 "waiters",
+        /// Of a call: true if it failed.
+        FAILED = 99 "failed",
         /// Of a device or node in the view: its machine's name.
         HOST = 100 "host",
+        /// Of an allocation that failed: the size that it asked for.
+        REQUESTED_BYTES = 101 "requested_bytes",
+        /// How many things an event stands for, if not one.
+        COUNT = 102 "count",
+        /// Threads in the grid, where its last block is not full.
+        THREADS_X = 103 "threads_x",
+        /// Threads in the grid, where its last block is not full.
+        THREADS_Y = 104 "threads_y",
+        /// Threads in the grid, where its last block is not full.
+        THREADS_Z = 105 "threads_z",
+        /// Of a device: nanoseconds, with a sign, that the view adds to the times of all spans that this process
+        /// puts on the device's queues. Of work in the view: how far it was moved so as to follow its launch.
+        CLOCK_OFFSET = 106 "clock_offset_ns",
+        /// Of a device: by how many nanoseconds its times may be wrong even so, since its clock drifted.
+        CLOCK_DRIFT = 107 "clock_drift_ns",
+        /// Of a device: what its code is compiled for, such as `gfx942`.
+        TARGET = 108 "target",
+        /// Of a device: the name, version and file of the runtime that the program used it through.
+        RUNTIME = 109 "runtime",
     }
 }
 
@@ -170,6 +215,8 @@ impl Shape {
     pub const START: Self = Self(5);
     /// The end of such a span.
     pub const STOP: Self = Self(6);
+    /// Work that has been handed to a device, and whose span is still to come. It is no event of the view.
+    pub const SUBMISSION: Self = Self(7);
 }
 
 /// The content of a [`Field`].
