@@ -21,9 +21,9 @@ mod trace;
 
 pub use cargo::{cdylib, rocprof_rs};
 pub use command::{Cmd, Output, Running, Scratch, wait_until};
-pub use dispatches::Dispatch;
+pub use dispatches::{Dispatch, assert_same_kernels};
 pub use outside::Outside;
 pub use program::{Program, source};
 pub use roctx::Roctx;
-pub use toolchain::{Hip, checkout, python, python312};
+pub use toolchain::{Hip, checkout, installed, python, python312};
 pub use trace::{Rows, Trace};

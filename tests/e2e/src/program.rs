@@ -1,7 +1,7 @@
 //! Compiles the programs of `tests/programs`, and caches them by content.
 
 use crate::cargo::profile_dir;
-use crate::{Hip, checkout};
+use crate::{Hip, checkout, installed};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -10,6 +10,8 @@ use std::process::Command;
 
 const HIP_FLAGS: [&str; 5] =
     ["-nogpuinc", "-no-hip-rt", "-nogpulib", "--offload-arch=gfx942", "-fhip-new-launch-api"];
+/// With less optimisation, LLVM 19 crashes while it links the device's code.
+const OPENMP_FLAGS: [&str; 4] = ["-fopenmp", "--offload-arch=gfx942", "-frtlib-add-rpath", "-O2"];
 
 /// A file of `tests/programs`, such as a Python script. An absolute path stays as it is.
 pub fn source(name: impl AsRef<Path>) -> PathBuf {
@@ -22,6 +24,7 @@ pub struct Program {
     source: PathBuf,
     name: OsString,
     hip: Option<Hip>,
+    offloads_openmp: bool,
     flags: Vec<OsString>,
 }
 
@@ -30,12 +33,23 @@ impl Program {
     pub fn new(file: impl AsRef<Path>) -> Self {
         let source = source(file);
         let hip = (source.extension() == Some("hip".as_ref())).then_some(Hip::V6);
-        Self { name: source.file_stem().expect("a file name").into(), source, hip, flags: Vec::new() }
+        Self {
+            name: source.file_stem().expect("a file name").into(),
+            source,
+            hip,
+            offloads_openmp: false,
+            flags: Vec::new(),
+        }
     }
 
     /// Links with this runtime.
     pub fn hip(self, hip: Hip) -> Self {
         Self { hip: Some(hip), ..self }
+    }
+
+    /// Compiles a C program's OpenMP target regions for the GPU. This needs `scripts/setup apps`.
+    pub fn openmp(self) -> Self {
+        Self { offloads_openmp: true, ..self }
     }
 
     /// Adds compiler or linker flags, which follow the source file and the default `-O1 -g -pthread`.
@@ -74,6 +88,7 @@ impl Program {
 
     fn compiler(&self) -> Command {
         let (compiler, language_flags): (_, &[_]) = match self.source.extension().and_then(OsStr::to_str) {
+            Some("c") if self.offloads_openmp => ("clang-19", &OPENMP_FLAGS),
             Some("c") => ("gcc", &[]),
             Some("cpp") => ("g++", &[]),
             Some("hip") => ("clang++-19", &HIP_FLAGS),
@@ -81,6 +96,10 @@ impl Program {
         };
         let mut command = Command::new(compiler);
         command.args(["-O1", "-g", "-pthread", "-I"]).arg(source("include")).args(language_flags);
+        if self.offloads_openmp {
+            // The flag for this does not reach the compiler that the linker starts.
+            command.env("HIP_DEVICE_LIB_PATH", installed("device-libraries/lib/amdgcn/bitcode"));
+        }
         command.arg(&self.source).args(&self.flags);
         if let Some(hip) = self.hip {
             // The runtime's own dependencies are newer than the system's, and found only at run time.

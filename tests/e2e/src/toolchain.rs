@@ -8,11 +8,12 @@ pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("tests/e2e lies in the checkout")
 }
 
-pub(crate) fn installed(path: &str) -> PathBuf {
+/// A file or folder in the cache of `scripts/setup`.
+pub fn installed(path: &str) -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty());
     let cache = cache.map_or_else(|| std::env::home_dir().expect("a home").join(".cache"), PathBuf::from);
     let path = cache.join("rocprof-rs-dev").join(path);
-    assert!(path.exists(), "{} is missing: run scripts/setup", path.display());
+    assert!(path.exists(), "{} is missing: install it with scripts/setup", path.display());
     path
 }
 
