@@ -1,4 +1,5 @@
 // A stand-in for librocprofiler-sdk.so.1 that replays recorded thread traces to a tool.
+// Under a real HSA runtime, stand_in_sdk_queues.c drives it.
 //
 // STAND_IN_VERSION is the version that it claims (10000 for 1.0.0), and STAND_IN_ABI the form of the data
 // callback: plain, flags or bundle. `stand_in_replay` takes a script of words:
@@ -15,6 +16,7 @@
 #include <string.h>
 
 #include "stand_in_sdk.h"
+#include "stand_in_tools.h"
 
 enum { CPU = 1, GPU = 9, BUFFER_FULL = 2, LAST_CHUNK = 1 };
 
@@ -89,7 +91,7 @@ rocprofiler_status_t rocprofiler_configure_dispatch_thread_trace_service(
 }
 
 // Like the SDK, this drops what follows the last colon of a list.
-static void start_tools(void) {
+void stand_in_start_tools(void) {
     char* list = strdup(setting("ROCP_TOOL_LIBRARIES", ""));
     if (strrchr(list, ':')) *strrchr(list, ':') = 0;
     for (char* path = strtok(list, ":"); path; path = strtok(NULL, ":")) {
@@ -172,44 +174,59 @@ static void deliver(int64_t engine, const char* path, rocprofiler_user_data_t us
     free(bytes);
 }
 
+void stand_in_deliver(const char* files, uint64_t user_data) {
+    char *list = strdup(files), *rest = list;
+    const char* path;
+    for (int engine = 0; (path = strsep(&rest, ",")); engine++)
+        if (engine_mask >> engine & 1) deliver(engine, path, (rocprofiler_user_data_t){user_data});
+    free(list);
+}
+
+void stand_in_name_kernel(uint64_t kernel, const char* name) {
+    rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t symbol = {
+        .size = sizeof symbol, .kernel_id = kernel, .kernel_name = name};
+    tell(ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER, &symbol);
+}
+
+bool stand_in_has_thread_trace(void) { return started[trace_context] && on_dispatch; }
+
+bool stand_in_wants_trace(uint64_t kernel, uint64_t* user_data) {
+    static _Atomic uint64_t dispatch;
+    return stand_in_has_thread_trace() &&
+           on_dispatch((rocprofiler_agent_id_t){GPU}, (rocprofiler_queue_id_t){1},
+                       (rocprofiler_async_correlation_id_t){.internal = 77}, kernel, ++dispatch, NULL,
+                       (rocprofiler_user_data_t*)user_data) == ROCPROFILER_THREAD_TRACE_CONTROL_START_AND_STOP;
+}
+
 struct completion {
-    char* files;
-    rocprofiler_user_data_t user_data;
+    const char* files;
+    uint64_t user_data;
 };
 
 // The SDK hands over the data on the runtime's signal-handler thread.
 static void* complete(void* argument) {
     struct completion* completion = argument;
-    const char* path;
-    for (int engine = 0; (path = strsep(&completion->files, ",")); engine++)
-        if (engine_mask >> engine & 1) deliver(engine, path, completion->user_data);
+    stand_in_deliver(completion->files, completion->user_data);
     return NULL;
 }
 
-static void launch(uint64_t kernel, char* files) {
-    static uint64_t dispatch;
-    struct completion completion = {files, {0}};
-    if (!started[trace_context] || !on_dispatch) return;
-    uint32_t answer = on_dispatch((rocprofiler_agent_id_t){GPU}, (rocprofiler_queue_id_t){1},
-                                  (rocprofiler_async_correlation_id_t){.internal = 77}, kernel, ++dispatch, NULL,
-                                  &completion.user_data);
-    if (answer != ROCPROFILER_THREAD_TRACE_CONTROL_START_AND_STOP) return;
+static void launch(uint64_t kernel, const char* files) {
+    struct completion completion = {files, 0};
+    if (!stand_in_wants_trace(kernel, &completion.user_data)) return;
     pthread_t thread;
     pthread_create(&thread, NULL, complete, &completion);
     pthread_join(thread, NULL);
 }
 
 int stand_in_replay(char** words) {
-    start_tools();
+    stand_in_start_tools();
     fflush(stdout);
     for (const char* word; (word = *words++);) {
         if (!strcmp(word, "load") || !strcmp(word, "load-uri")) {
             load(words, !strcmp(word, "load"));
             words += 3;
         } else if (!strcmp(word, "kernel")) {
-            rocprofiler_callback_tracing_code_object_kernel_symbol_register_data_t symbol = {
-                .size = sizeof symbol, .kernel_id = atoi(words[0]), .kernel_name = words[1]};
-            tell(ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER, &symbol);
+            stand_in_name_kernel(atoi(words[0]), words[1]);
             words += 2;
         } else if (!strcmp(word, "launch")) {
             launch(atoi(words[0]), words[1]);

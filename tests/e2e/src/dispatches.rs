@@ -96,7 +96,7 @@ type Runs = BTreeMap<(u32, [u32; 3], [u32; 3], u64), usize>;
 /// same function in it as `c++filt` gives.
 #[track_caller]
 pub fn assert_same_kernels(traced: &[Dispatch], ran: &[Dispatch]) {
-    let (in_trace, in_log) = (by_symbol(traced, str::to_owned), by_symbol(ran, demangle));
+    let (in_trace, in_log) = (by_symbol(traced), by_symbol(ran));
     let lacking = |from: &[(String, Runs)], of: &[(String, Runs)]| {
         of.iter()
             .filter(|symbol| !from.contains(symbol))
@@ -113,7 +113,7 @@ pub fn assert_same_kernels(traced: &[Dispatch], ran: &[Dispatch]) {
     );
 }
 
-fn by_symbol(kernels: &[Dispatch], readable: fn(&str) -> String) -> Vec<(String, Runs)> {
+fn by_symbol(kernels: &[Dispatch]) -> Vec<(String, Runs)> {
     let mut symbols = BTreeMap::<_, Runs>::new();
     for Dispatch { gpu, symbol, grid, workgroup, ns } in kernels {
         // ROCr's conversion from ticks may be off by a nanosecond.
@@ -123,12 +123,13 @@ fn by_symbol(kernels: &[Dispatch], readable: fn(&str) -> String) -> Vec<(String,
     let function =
         |name: String| name.trim_start_matches("void ").split(['<', '(']).next().map(str::to_owned);
     let named =
-        symbols.into_iter().map(|(symbol, runs)| (function(readable(symbol)).unwrap_or_default(), runs));
+        symbols.into_iter().map(|(symbol, runs)| (function(demangle(symbol)).unwrap_or_default(), runs));
     let mut named: Vec<_> = named.collect();
     named.sort();
     named
 }
 
+/// A name that is demangled already stays as it is.
 fn demangle(symbol: &str) -> String {
     let output = Command::new("c++filt").arg(symbol).output().expect("c++filt runs");
     String::from_utf8_lossy(&output.stdout).trim_end().to_owned()

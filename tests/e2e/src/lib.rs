@@ -16,6 +16,7 @@ mod dispatches;
 mod outside;
 mod program;
 mod roctx;
+mod sdk;
 mod toolchain;
 mod trace;
 
@@ -25,5 +26,6 @@ pub use dispatches::{Dispatch, assert_same_kernels};
 pub use outside::Outside;
 pub use program::{Program, source};
 pub use roctx::Roctx;
+pub use sdk::Sdk;
 pub use toolchain::{Hip, checkout, installed, python, python312};
 pub use trace::{Rows, Trace};

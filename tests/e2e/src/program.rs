@@ -11,7 +11,8 @@ use std::process::Command;
 const HIP_FLAGS: [&str; 5] =
     ["-nogpuinc", "-no-hip-rt", "-nogpulib", "--offload-arch=gfx942", "-fhip-new-launch-api"];
 /// With less optimisation, LLVM 19 crashes while it links the device's code.
-const OPENMP_FLAGS: [&str; 4] = ["-fopenmp", "--offload-arch=gfx942", "-frtlib-add-rpath", "-O2"];
+const OPENMP_FLAGS: [&str; 4] =
+    ["-fopenmp", "--offload-arch=gfx942", "-Wl,-rpath,/usr/lib/llvm-19/lib", "-O2"];
 
 /// A file of `tests/programs`, such as a Python script. An absolute path stays as it is.
 pub fn source(name: impl AsRef<Path>) -> PathBuf {
