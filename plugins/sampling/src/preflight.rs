@@ -1,6 +1,6 @@
 //! Chooses between perf events and timers.
 
-use crate::metrics::gpu::{self, Gpu, PATIENCE};
+use crate::metrics::gpu::{Card, PATIENCE};
 use crate::options::{Mode, Options};
 use crate::perf;
 use rocprof_rs_plugin_api::anyhow::{anyhow, bail};
@@ -62,25 +62,25 @@ impl Preflight for Checks {
                 format!("For more samples, {HOW_TO_ALLOW}"),
             ),
         }
-        for gpu in Gpu::all(&options.sysfs) {
-            let ((sender, answer), folder) = (mpsc::channel(), gpu.folder.clone());
-            let count = move || gpu::sensors(&folder).iter().filter_map(|sensor| sensor.read()).count();
+        for card in Card::all(&options.sysfs) {
+            let ((sender, answer), copy) = (mpsc::channel(), card.clone());
+            let count = move || copy.sensors().iter().filter_map(|sensor| sensor.read()).count();
             std::thread::Builder::new().spawn(move || sender.send(count()))?;
             let Ok(readable) = answer.recv_timeout(PATIENCE) else {
                 doctor.problem(
                     Severity::Warning,
-                    format!("a sensor of the GPU of node {} does not answer", gpu.node),
+                    format!("a sensor of the GPU of node {} does not answer", card.node()),
                     "The GPU may hang: see `dmesg`",
                 );
                 continue;
             };
             if readable > 0 {
-                doctor.works(format!("the GPU of node {} has {readable} readable sensors", gpu.node));
+                doctor.works(format!("the GPU of node {} has {readable} readable sensors", card.node()));
             } else {
                 doctor.problem(
                     Severity::Warning,
-                    format!("the GPU of node {} has no readable sensor", gpu.node),
-                    format!("It may be suspended. Otherwise, make {} readable", gpu.folder.display()),
+                    format!("the GPU of node {} has no readable sensor", card.node()),
+                    format!("It may be suspended. Otherwise, make {} readable", card.folder.display()),
                 );
             }
         }

@@ -1,6 +1,6 @@
-//! Reads each GPU from a thread of its own, because the sensors of one that hangs may never answer.
+//! Reads each card from a thread of its own, because the sensors of one that hangs may never answer.
 
-use super::gpu::{self, Gpu, PATIENCE};
+use super::gpu::{Card, Gpu, PATIENCE};
 use super::{Schedule, counter, sleep_until};
 use crate::worker::Worker;
 use rocprof_rs_plugin_api::{Field, Key, Severity, TrackSpec, note};
@@ -14,9 +14,9 @@ pub struct GpuCounters {
 }
 
 impl GpuCounters {
-    pub fn start(gpu: Gpu, interval: u64) -> std::io::Result<Self> {
-        let node = gpu.node;
-        let worker = Worker::run("sampling-gpu", None, move |worker| _ = poll(&gpu, interval, &worker))?;
+    pub fn start(card: Card, interval: u64) -> std::io::Result<Self> {
+        let node = card.node();
+        let worker = Worker::run("sampling-gpu", None, move |worker| _ = poll(&card, interval, &worker))?;
         Ok(Self { node, worker })
     }
 
@@ -30,14 +30,14 @@ impl GpuCounters {
 }
 
 /// Returns once the worker is finished.
-fn poll(gpu: &Gpu, interval: u64, worker: &Worker<Option<Instant>>) -> Option<()> {
-    let sensors = gpu::sensors(&gpu.folder);
+fn poll(card: &Card, interval: u64, worker: &Worker<Option<Instant>>) -> Option<()> {
+    let sensors = card.sensors();
     let counters: Vec<_> = worker
         .with(|_| sensors.iter().map(|sensor| counter("gpu_metrics", &sensor.name, sensor.unit)).collect())?;
     // A GPU gets its track with its first value.
-    let track = LazyCell::new(|| {
-        TrackSpec::device(gpu.address).with_fields(&[Field::new(Key::NODE, gpu.node)]).define()
-    });
+    let track =
+        |gpu: &Gpu| TrackSpec::device(gpu.address).with_fields(&[Field::new(Key::NODE, gpu.node)]).define();
+    let tracks = LazyCell::new(|| card.gpus.iter().map(track).collect::<Vec<_>>());
     let mut reading = Schedule { interval, due: 0 };
     loop {
         reading.run_if_due(|| {
@@ -48,7 +48,9 @@ fn poll(gpu: &Gpu, interval: u64, worker: &Worker<Option<Instant>>) -> Option<()
                     let value = sensor.read();
                     worker.with(|began| {
                         *began = None;
-                        value.inspect(|&value| counter.event().on(*track).counter(value));
+                        if let Some(value) = value {
+                            tracks.iter().for_each(|&track| counter.event().on(track).counter(value));
+                        }
                     });
                 }
             }

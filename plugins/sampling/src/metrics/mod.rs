@@ -10,7 +10,7 @@ use crate::options::{Mode, Options};
 use crate::preflight::FALLBACK_NOTE;
 use crate::worker::Worker;
 use family::Family;
-use gpu::Gpu;
+use gpu::Card;
 use gpu_counters::GpuCounters;
 use process::ProcessCounters;
 use rocprof_rs_plugin_api::{
@@ -98,11 +98,11 @@ impl Component for Poller {
             reading: Schedule { interval: options.interval, due: 0 },
         };
         let processes = Worker::spawn("sampling-metrics", state, State::work, sleep_until)?;
-        let start = |gpu| {
+        let start = |card| {
             let warn = |why: &_| note(Severity::Warning, &format!("cannot read a GPU's metrics: {why}"));
-            GpuCounters::start(gpu, options.interval).inspect_err(warn).ok()
+            GpuCounters::start(card, options.interval).inspect_err(warn).ok()
         };
-        Ok(Self { processes, gpus: Gpu::all(&options.sysfs).into_iter().filter_map(start).collect() })
+        Ok(Self { processes, gpus: Card::all(&options.sysfs).into_iter().filter_map(start).collect() })
     }
 
     fn shutdown(&self) -> Result<()> {

@@ -141,6 +141,52 @@ fn sensors_lie_on_the_device_that_ran_the_kernels() {
     assert_eq!(other.iter().map(|(_, values)| values.parse::<f64>().unwrap()).collect::<Vec<_>>(), [3.0]);
 }
 
+/// The values of each GPU's counters, in the order of the GPUs' names, after a run that reads them a few times.
+fn sensor_values(scratch: &Scratch) -> Vec<String> {
+    let mut running = run(scratch).arg(cases()).arg("phases").spawn();
+    for stage in ["first", "second"] {
+        at_stage(scratch, &running, stage, || let_run(&running, "sampling-gpu"));
+    }
+    assert!(running.wait().status.success());
+    gpu_counters(scratch).into_iter().map(|((_, name), values)| format!("{name} {values}")).collect()
+}
+
+#[test]
+fn an_apus_memory_is_what_it_uses_of_the_systems() {
+    for (own_bytes, expected) in [("512", "Memory used 9000.0"), ("65536", "Memory used 100.0")] {
+        let scratch = Scratch::new();
+        let files = [
+            ("mem_info_vram_total", own_bytes),
+            ("mem_info_vram_used", "100"),
+            ("mem_info_gtt_used", "9000"),
+        ];
+        add_gpu(&scratch, 0, &files);
+        scratch.write("sys/class/kfd/kfd/topology/nodes/1/mem_banks/0/properties", "size_in_bytes 65536\n");
+        assert_eq!(sensor_values(&scratch), [expected]);
+    }
+}
+
+#[test]
+fn each_partition_has_the_sensors_of_its_card_even_if_the_first_is_hidden() {
+    for partitions in [0..3, 2..3] {
+        let scratch = Scratch::new();
+        let card = scratch.path("sys/bus/pci/devices/0001:c5:00.0");
+        scratch.write(card.join("current_compute_partition"), "CPX\n");
+        scratch.write(card.join("hwmon/hwmon2/power1_input"), "500000000\n");
+        for partition in partitions.clone() {
+            let (node, minor, location) = (1 + partition, 128 + partition, 0xc500 + partition);
+            let properties = format!("location_id {location}\ndomain 1\ndrm_render_minor {minor}\n");
+            scratch.write(format!("sys/class/kfd/kfd/topology/nodes/{node}/properties"), properties);
+            let platform = scratch.path(format!("sys/devices/platform/amdgpu_xcp_{partition}"));
+            scratch.write(platform.join("uevent"), "");
+            let link =
+                scratch.write(format!("sys/class/drm/renderD{minor}/dev"), "").with_file_name("device");
+            std::os::unix::fs::symlink(if partition == 0 { &card } else { &platform }, link).unwrap();
+        }
+        assert_eq!(sensor_values(&scratch), vec!["Power, whole card 500.0"; partitions.len()]);
+    }
+}
+
 #[test]
 fn a_failing_sensor_is_a_missing_sample() {
     let scratch = Scratch::new();
