@@ -87,10 +87,27 @@ pub fn loadable_path(file: &Path) -> Result<PathBuf> {
     let name = format!("link-{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(file));
     let linked = in_private_cache(|cache| {
         let link = cache.join(&name).with_extension(if file.is_dir() { "" } else { "so" });
-        match symlink(file, &link) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
-            _ => Ok(link),
-        }
+        ensure_link(file, &link).map(|()| link)
     });
     linked.with_context(|| format!("the dynamic loader needs another name for {}", file.display()))
+}
+
+/// A folder for `LD_LIBRARY_PATH`, in which `file` has this name.
+pub fn folder_with_link(name: &str, file: &Path) -> Result<PathBuf> {
+    ensure!(Path::new(name).file_name() == Some(name.as_ref()), "{name:?} is not the name of a library");
+    let folder = format!("names-{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((name, file)));
+    let linked = in_private_cache(|cache| {
+        let folder = cache.join(&folder);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        ensure_link(file, &folder.join(name)).map(|()| folder)
+    });
+    linked.with_context(|| format!("the dynamic loader needs {} under the name {name}", file.display()))
+}
+
+/// A link that exists is right, since its path has a hash of its target.
+fn ensure_link(target: &Path, link: &Path) -> Result<()> {
+    match symlink(target, link) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
+        _ => Ok(()),
+    }
 }

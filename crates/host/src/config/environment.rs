@@ -3,7 +3,7 @@
 use super::Config;
 use crate::environment::Variable;
 use crate::manifest::Role;
-use crate::places::loadable_path;
+use crate::places::{folder_with_link, loadable_path};
 use anyhow::Result;
 use indexmap::IndexMap;
 use std::ffi::OsString;
@@ -59,6 +59,9 @@ impl Needs {
                     needs.replaced.push(change.name.clone());
                 }
             }
+        }
+        for (name, file) in &config.library_names {
+            needs.variable("LD_LIBRARY_PATH").add_entry(":", folder_with_link(name, file.as_ref())?.into());
         }
         Ok(needs)
     }

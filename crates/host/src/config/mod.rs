@@ -62,6 +62,7 @@ pub struct Config {
     selected: Vec<Installed>,
     bundle: PathBuf,
     changes: Vec<EnvironmentChange>,
+    library_names: Vec<(String, std::ffi::OsString)>,
 }
 
 impl Config {
@@ -113,6 +114,7 @@ impl Config {
             selected: selection.plugins,
             bundle: catalog.bundle.clone(),
             changes: Vec::new(),
+            library_names: Vec::new(),
         })
     }
 
@@ -135,6 +137,7 @@ impl Config {
             plan.in_program &= !reply.stay_out_of_program;
         }
         self.changes.extend(reply.environment);
+        self.library_names.extend(reply.library_names);
     }
 
     /// What the program needs in its environment.

@@ -56,6 +56,8 @@ pub struct LaunchReply {
     pub options: serde_json::Map<String, serde_json::Value>,
     /// Whether to leave the plugin out of the profiled processes.
     pub stay_out_of_program: bool,
+    /// Names that the program's dynamic loader should know, each with its file.
+    pub library_names: Vec<(String, OsString)>,
 }
 
 /// A launch in preparation.
@@ -83,6 +85,12 @@ impl Launch {
     pub fn append_env(&mut self, name: &str, value: impl Into<OsString>, separator: &str) {
         let separator = Some(separator.into());
         self.reply.environment.push(EnvironmentChange { name: name.into(), value: value.into(), separator });
+    }
+
+    /// Lets the program's dynamic loader find `file` under another name, such as one without a version. Hosts
+    /// before 0.2 ignore this.
+    pub fn add_library_name(&mut self, name: &str, file: impl Into<OsString>) {
+        self.reply.library_names.push((name.into(), file.into()));
     }
 
     /// Replaces one of the plugin's [`options`](crate::options) for this run, in all processes.
