@@ -2,7 +2,8 @@
 // Under a real HSA runtime, stand_in_sdk_queues.c drives it.
 //
 // STAND_IN_VERSION is the version that it claims (10000 for 1.0.0), and STAND_IN_ABI the form of the data
-// callback: plain, flags or bundle. `stand_in_replay` takes a script of words:
+// callback: plain, flags or bundle. Its GPU has STAND_IN_ENGINES shader engines and is a STAND_IN_TARGET (90402 for
+// gfx942). `stand_in_replay` takes a script of words:
 //
 //   load ID ADDRESS FILE     a code object in memory        kernel ID SYMBOL    a kernel's name
 //   load-uri ID ADDRESS URI  a code object in a file        launch ID FILE,...  one file for each engine
@@ -58,6 +59,8 @@ rocprofiler_status_t rocprofiler_query_available_agents(
         return ROCPROFILER_STATUS_ERROR;
     rocprofiler_agent_v0_t cpu = {.size = sizeof cpu, .id = {CPU}, .type = ROCPROFILER_AGENT_TYPE_CPU};
     rocprofiler_agent_v0_t gpu = {.size = sizeof gpu, .id = {GPU}, .type = ROCPROFILER_AGENT_TYPE_GPU};
+    gpu.num_shader_banks = atoi(setting("STAND_IN_ENGINES", "32"));
+    gpu.gfx_target_version = atoi(setting("STAND_IN_TARGET", "90402"));
     return callback(agent_version, (const void*[]){&cpu, &gpu}, 2, data);
 }
 
@@ -144,7 +147,7 @@ static void load(char** words, bool in_memory) {
     free(bytes);
 }
 
-// rocprofiler_thread_trace_shader_data_t of version 1.4.
+// rocprofiler_thread_trace_shader_data_t of version 1.5.
 struct bundle {
     uint64_t size;
     void* data;

@@ -4,6 +4,7 @@
 //                           in the form of the emulator's log
 //   STAND_IN_IDLE=N         that tool starts late: the first N kernels pass through untouched
 //   STAND_IN_STREAMS=FILES  what a thread trace yields, with one file for each engine
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -120,8 +121,10 @@ static void intercept(const struct packet* packets, uint64_t count, uint64_t fir
     free(rewritten);
 }
 
-// For thread trace, a packet goes through a new queue before the SDK intercepts it.
+// For thread trace, a packet goes through a new queue before the SDK intercepts it. ROCr opens the
+// library that builds this packet by its name without a version.
 static void prepare_for_tracing(struct queue* queue) {
+    if (!dlopen("libhsa-amd-aqlprofile64.so", RTLD_LAZY)) abort();
     handle done = new_signal();
     uint64_t index = ((uint64_t (*)())core[ADD_WRITE_INDEX])(queue, 1L);
     queue->ring[index % queue->size] = commands(done);

@@ -96,12 +96,12 @@ impl Program {
             _ => panic!("{} is not a C, C++ or HIP file", self.source.display()),
         };
         let mut command = Command::new(compiler);
-        command.args(["-O1", "-g", "-pthread", "-I"]).arg(source("include")).args(language_flags);
+        command.args(["-O1", "-g", "-pthread"]).args(language_flags);
         if self.offloads_openmp {
             // The flag for this does not reach the compiler that the linker starts.
             command.env("HIP_DEVICE_LIB_PATH", installed("device-libraries/lib/amdgcn/bitcode"));
         }
-        command.arg(&self.source).args(&self.flags);
+        command.arg(&self.source).args(&self.flags).arg("-I").arg(source("include"));
         if let Some(hip) = self.hip {
             // The runtime's own dependencies are newer than the system's, and found only at run time.
             command.arg(hip.library()).arg(rpath(&hip.library_dir()));

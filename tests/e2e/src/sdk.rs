@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 const SDK: &str = "librocprofiler-sdk.so.1";
 const REGISTER: &str = "librocprofiler-register.so.0";
+const PACKET_BUILDER: &str = "libhsa-amd-aqlprofile64.so.1";
+const FINDS_NEIGHBOURS: &str = "-Wl,-rpath,$ORIGIN";
 const REGISTRATION: &str = "libregistration.so";
 
 /// The stand-ins, installed in a folder.
@@ -20,7 +22,7 @@ impl Sdk {
             headers.iter().flat_map(|folder| ["-DSDK_HEADERS", "-D__HIP_PLATFORM_AMD__", "-I", folder]);
         Program::new("stand_in_sdk.c")
             .flags([source("stand_in_sdk_queues.c")])
-            .flags(flags)
+            .flags(flags.chain([FINDS_NEIGHBOURS]))
             .shared(SDK)
             .build()
     }
@@ -28,7 +30,9 @@ impl Sdk {
     /// As ROCm's packages lay them out, under `rocm` in the scratch directory.
     pub fn install(scratch: &Scratch) -> Self {
         let sdk = Self::install_as_wheel(&scratch.path("rocm"));
-        symlink(SDK, sdk.0.join("lib/librocprofiler-sdk.so")).expect("a link");
+        for name in [SDK, PACKET_BUILDER] {
+            symlink(name, sdk.0.join("lib").join(name).with_extension("")).expect("a link");
+        }
         sdk
     }
 
@@ -36,9 +40,15 @@ impl Sdk {
     pub fn install_as_wheel(root: &Path) -> Self {
         let register = Program::new("stand_in_register.c").shared(REGISTER).build();
         let registration = Program::new("stand_in_registration.c").shared(REGISTRATION);
-        let registration = registration.flags([&register]).flags(["-Wl,-rpath,$ORIGIN"]).build();
+        let registration = registration.flags([&register]).flags([FINDS_NEIGHBOURS]).build();
+        let packet_builder = Program::new("stand_in_aqlprofile.c").shared(PACKET_BUILDER).build();
         fs::create_dir_all(root.join("lib")).expect("a folder");
-        for (name, built) in [(SDK, Self::library()), (REGISTER, register), (REGISTRATION, registration)] {
+        for (name, built) in [
+            (SDK, Self::library()),
+            (REGISTER, register),
+            (REGISTRATION, registration),
+            (PACKET_BUILDER, packet_builder),
+        ] {
             fs::copy(built, root.join("lib").join(name)).expect("a copy");
         }
         Self(root.to_owned())

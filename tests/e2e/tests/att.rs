@@ -6,7 +6,7 @@ mod generator;
 #[path = "att/stand_in.rs"]
 mod stand_in;
 
-use e2e::{Hip, Program, Scratch};
+use e2e::{Hip, Program, Scratch, Sdk};
 use generator::{Gpu, LOAD_ADDRESS, OBJECT_ID, SCALE, Trace};
 
 const STATS: &str = "out/stats_ui_output_agent_9_dispatch_1.csv";
@@ -202,9 +202,14 @@ fn with_sample() -> (Scratch, String) {
 
 #[test]
 fn each_known_sdk_is_collected_from_with_its_own_callback() {
-    for (version, abi) in
-        [("10000", "plain"), ("10100", "plain"), ("10300", "flags"), ("10305", "bundle"), ("10402", "bundle")]
-    {
+    for (version, abi) in [
+        ("10000", "plain"),
+        ("10100", "plain"),
+        ("10300", "flags"),
+        ("10305", "bundle"),
+        ("10402", "bundle"),
+        ("10500", "bundle"),
+    ] {
         let (scratch, loading) = with_sample();
         let script = format!("{loading} launch 1 sample launch 1 sample launch 2 sample");
         let output = stand_in::run(&scratch, &[], &script)
@@ -318,9 +323,12 @@ fn the_program_does_not_start_without_a_usable_sdk_or_with_bad_options() {
     };
     assert_has(&run(&[]).fails().stderr, &["rocprofiler-sdk", "not found", "ROCM_PATH"]);
     let with_sdk = |flags: &[&str]| run(flags).env("LD_LIBRARY_PATH", stand_in::folder());
-    for (version, reason) in
-        [("600", "0.6.0 has no thread trace"), ("10303", "does not know"), ("20000", "2.0.0")]
-    {
+    for (version, reason) in [
+        ("600", "0.6.0 has no thread trace"),
+        ("10303", "does not know"),
+        ("10600", "1.6.0"),
+        ("20000", "2.0.0"),
+    ] {
         assert_has(&with_sdk(&[]).env("STAND_IN_VERSION", version).fails().stderr, &[reason]);
     }
     for (flag, value) in
@@ -331,6 +339,66 @@ fn the_program_does_not_start_without_a_usable_sdk_or_with_bad_options() {
     assert_has(&with_sdk(&["--att-activity", "8"]).fails().stderr, &["--att-activity", "import att"]);
     assert_has(&with_sdk(&["--att-library-path", "/opt/rocm/lib"]).fails().stderr, &["decoder is built in"]);
     assert!(!scratch.path("started").exists());
+}
+
+#[test]
+fn a_gpu_that_cannot_be_traced_so_is_refused_at_the_start_or_else_left_out_in_the_program() {
+    for (flags, target, reason) in [
+        ("--att-shader-engine-mask 0xff --att-buffer-size 1MiB", "90402", "gfx942: give at least 2MiB"),
+        ("--att-buffer-size 1GiB", "110000", "gfx1100: give at most 512MiB"),
+        ("--att-shader-engine-mask 0x100", "90402", "none of the 8 shader engines"),
+        ("--att-target-cu 1", "120500", "gfx1250 cannot be decoded"),
+    ] {
+        let (scratch, loading) = with_sample();
+        let run = || {
+            let command = scratch.rocprof(["run", "--att", "-d", "out"]).args(flags.split(' ')).arg("--");
+            command.env("LD_LIBRARY_PATH", stand_in::folder())
+        };
+        let refused =
+            run().args(["touch", "started"]).env("STAND_IN_TARGET", target).env("STAND_IN_ENGINES", "8");
+        assert_has(&refused.fails().stderr, &[reason]);
+        assert!(!scratch.path("started").exists());
+
+        // As under `srun`, the program has another GPU than the launcher.
+        let elsewhere = ["env", &format!("STAND_IN_TARGET={target}"), "STAND_IN_ENGINES=8"].map(String::from);
+        let script = format!("{loading} launch 1 sample");
+        let command = run().args(elsewhere).arg(stand_in::program()).args(script.split(' '));
+        let engines_here = if flags.contains("0xff") { "2" } else { "32" };
+        let output = command.env("STAND_IN_ENGINES", engines_here).succeeds();
+        assert_has(&output.stderr, &[reason]);
+        assert_eq!((output.stdout.as_str(), traced_dispatches(&scratch)), ("", vec![]));
+    }
+}
+
+#[test]
+fn the_sdk_of_a_wheel_is_found_and_reaches_the_runtime_without_a_link_to_it() {
+    for (command, path) in [("venv/bin/train", ""), ("train", "venv/bin"), ("./script", "venv/bin")] {
+        let (scratch, _) = with_sample();
+        let wheel = Sdk::install_as_wheel(&scratch.path("venv/lib/python3.12/site-packages/_rocm_sdk_core"));
+        std::fs::create_dir(scratch.path("venv/bin")).unwrap();
+        for name in ["venv/bin/train", "venv/bin/python3", "script"] {
+            std::os::unix::fs::symlink(Program::new("counts.hip").build(), scratch.path(name)).unwrap();
+        }
+        let run = scratch.rocprof([
+            "run",
+            "--att",
+            "--kernel-include-regex",
+            "alpha",
+            "-d",
+            "out",
+            "--",
+            command,
+            "5",
+        ]);
+        let run = run.gpu(Hip::V6).registers_with(&wheel).env("PATH", scratch.path(path));
+        run.env("STAND_IN_STREAMS", "sample").succeeds();
+        let names = std::fs::read_dir(scratch.path("out")).unwrap().map(|file| file.unwrap().file_name());
+        assert_eq!(
+            names.filter(|name| name.to_string_lossy().starts_with("ui_output_")).count(),
+            1,
+            "{command}"
+        );
+    }
 }
 
 #[test]

@@ -30,7 +30,12 @@ typedef rocprofiler_tool_configure_result_t* (*rocprofiler_configure_func_t)(
 
 typedef enum { ROCPROFILER_AGENT_INFO_VERSION_0 = 1 } rocprofiler_agent_version_t;
 typedef enum { ROCPROFILER_AGENT_TYPE_CPU = 1, ROCPROFILER_AGENT_TYPE_GPU } rocprofiler_agent_type_t;
-typedef struct { uint64_t size; rocprofiler_agent_id_t id; rocprofiler_agent_type_t type; } rocprofiler_agent_v0_t;
+typedef struct {
+    uint64_t size;
+    rocprofiler_agent_id_t id;
+    rocprofiler_agent_type_t type;
+    uint32_t other_counts[15], num_shader_banks, more_counts[4], gfx_target_version;
+} rocprofiler_agent_v0_t;
 typedef rocprofiler_status_t (*rocprofiler_query_available_agents_cb_t)(
     rocprofiler_agent_version_t version, const void** agents, size_t count, void* user_data);
 
@@ -81,6 +86,8 @@ typedef void (*rocprofiler_thread_trace_shader_data_callback_t)(void);
 _Static_assert(sizeof(rocprofiler_tool_configure_result_t) == 32, "");
 _Static_assert(offsetof(rocprofiler_client_id_t, name) == 8, "");
 _Static_assert(offsetof(rocprofiler_agent_v0_t, type) == 16, "");
+_Static_assert(offsetof(rocprofiler_agent_v0_t, num_shader_banks) == 80, "");
+_Static_assert(offsetof(rocprofiler_agent_v0_t, gfx_target_version) == 100, "");
 _Static_assert(sizeof(rocprofiler_callback_tracing_record_t) == 64, "");
 _Static_assert(offsetof(rocprofiler_callback_tracing_record_t, phase) == 48, "");
 _Static_assert(sizeof(rocprofiler_callback_tracing_code_object_load_data_t) == 88, "");

@@ -68,8 +68,8 @@ impl Disassembler {
         type Open = fn(&Library, &CStr) -> Result<Engine>;
         let mut candidates: Vec<(String, Open)> = Vec::new();
         if matches!(choice, Choice::Auto | Choice::Comgr) {
-            let paths = rocm::library_paths(&["libamd_comgr.so.3", "libamd_comgr.so.2"]);
-            candidates.extend(paths.into_iter().map(|path| (path, comgr as Open)));
+            let paths = rocm::library_paths(&["libamd_comgr.so.3", "libamd_comgr.so.2"], None);
+            candidates.extend(paths.iter().map(|path| (path.display().to_string(), comgr as Open)));
         }
         let first_llvm = target::first_llvm(name);
         if let (Choice::Auto | Choice::Llvm, Some(first)) = (choice, first_llvm) {

@@ -3,6 +3,7 @@
 //! The SDK finds this library in `ROCP_TOOL_LIBRARIES` and calls `rocprofiler_configure`. Streams and
 //! code objects go straight to files in the capture; nothing is decoded here.
 
+mod gpu;
 mod preflight;
 mod sdk;
 mod selection;

@@ -1,8 +1,12 @@
 //! The check before a launch, and the lines of `rocprof-rs doctor`.
 
-use anyhow::{Context, Result, bail};
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
 use rocprof_rs_plugin_api::{self as api, Doctor, Launch, Preflight, Severity};
 
+use super::gpu::Gpu;
 use super::sdk::{SONAMES, Sdk, Version};
 use super::selection::Selection;
 use crate::code::Disassembler;
@@ -10,6 +14,7 @@ use crate::options::Options;
 use crate::rocm;
 
 const INSTALL_SDK: &str = "install ROCm 7.0 or newer with rocprofiler-sdk, or set ROCM_PATH to where it is";
+const PACKET_BUILDER: &str = "libhsa-amd-aqlprofile64.so";
 /// A GPU of each generation that is decoded, and the newest, which needs a recent disassembler.
 const SAMPLE_TARGETS: [&str; 5] = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"];
 
@@ -21,10 +26,11 @@ impl Preflight for Checks {
         options.load_addresses()?;
         Selection::new(&options)?;
         // With a tool named and no SDK to load, the program's runtime would abort.
-        let Some((_, version)) = find_sdk()? else {
+        let Some(sdk) = find_sdk(launch.request().command.first().map(AsRef::as_ref))? else {
             bail!("thread trace needs rocprofiler-sdk, and {} was not found: {INSTALL_SDK}", SONAMES[0]);
         };
-        version.data_abi()?;
+        let (_, file) = usable(&sdk, &options)?;
+        make_up_for_missing_links(launch, file)?;
         // The SDK drops whatever follows the last colon of a list.
         let mut entry = launch.request().library.clone();
         entry.push(":");
@@ -33,12 +39,10 @@ impl Preflight for Checks {
     }
 
     fn diagnose(doctor: &mut Doctor) -> Result<()> {
-        match find_sdk().and_then(|found| {
-            found.map(|(path, version)| version.data_abi().map(|_| (path, version))).transpose()
-        }) {
-            Ok(Some((path, version))) => {
-                doctor.works(format!("rocprofiler-sdk {version} ({path}) can collect thread traces"))
-            }
+        let options: Options = api::options()?;
+        match find_sdk(None).and_then(|found| found.map(|sdk| usable(&sdk, &options)).transpose()) {
+            Ok(Some((version, file))) => doctor
+                .works(format!("rocprofiler-sdk {version} ({}) can collect thread traces", file.display())),
             Ok(None) => doctor.problem(
                 Severity::Warning,
                 "rocprofiler-sdk was not found: `run --att` will refuse, but `import att` works",
@@ -50,10 +54,9 @@ impl Preflight for Checks {
             "thread-trace collection has not run on hardware; it is tested against a stand-in for the SDK",
         );
 
-        let choice = api::options::<Options>()?.disassembler;
         let mut found = Vec::new();
         for target in SAMPLE_TARGETS {
-            match Disassembler::for_target(target, choice) {
+            match Disassembler::for_target(target, options.disassembler) {
                 Ok(disassembler) => found.push((disassembler.library.clone(), target)),
                 Err(why) => {
                     let (finding, remedy) = why.split_once(": ").unwrap_or((&why, ""));
@@ -74,11 +77,47 @@ impl Preflight for Checks {
     }
 }
 
-fn find_sdk() -> Result<Option<(String, Version)>> {
-    for path in rocm::library_paths(&SONAMES) {
+/// Returns the SDK's version and file, if it can trace this machine's GPUs with these options.
+fn usable(sdk: &Sdk, options: &Options) -> Result<(Version, PathBuf)> {
+    let version = sdk.version()?;
+    version.data_abi()?;
+    check_gpus(&sdk.gpus()?, options)?;
+    Ok((version, sdk.file()?))
+}
+
+/// A machine without GPUs passes, since the program may run on another. There they are checked again.
+fn check_gpus(gpus: &[Gpu], options: &Options) -> Result<()> {
+    let traced: Vec<_> = gpus.iter().filter(|gpu| gpu.check_use(options).is_ok()).collect();
+    match gpus.first() {
+        Some(first) if traced.is_empty() => first.check_use(options),
+        _ => traced.iter().try_for_each(|gpu| gpu.check_buffer(options)),
+    }
+}
+
+/// A wheel has no library names without a version. Older releases of ROCm open two libraries only by such names,
+/// and abort the program if they fail.
+fn make_up_for_missing_links(launch: &mut Launch, sdk: PathBuf) -> Result<()> {
+    let packet_builder = sdk.with_file_name(format!("{PACKET_BUILDER}.1"));
+    if packet_builder.exists() && !sdk.with_file_name(PACKET_BUILDER).exists() {
+        launch.add_library_name(PACKET_BUILDER, packet_builder);
+    }
+    // Through a link in another folder, the SDK would not find the libraries beside it.
+    if !sdk.with_file_name("librocprofiler-sdk.so").exists() {
+        ensure!(
+            !sdk.as_os_str().as_encoded_bytes().iter().any(|byte| b" :".contains(byte)),
+            "{} has to be preloaded, but LD_PRELOAD cannot hold a path with a space or a colon",
+            sdk.display()
+        );
+        launch.append_env("LD_PRELOAD", sdk, ":");
+    }
+    Ok(())
+}
+
+fn find_sdk(program: Option<&OsStr>) -> Result<Option<Sdk>> {
+    for path in rocm::library_paths(&SONAMES, program) {
         match Sdk::open(&path) {
-            Ok(sdk) => return Ok(Some((path, sdk.version()?))),
-            Err(error) if path.contains('/') && std::path::Path::new(&path).exists() => {
+            Ok(sdk) => return Ok(Some(sdk)),
+            Err(error) if path.components().count() > 1 && path.exists() => {
                 return Err(error).context("rocprofiler-sdk cannot be loaded");
             }
             Err(_) => {}

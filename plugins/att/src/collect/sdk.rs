@@ -2,11 +2,15 @@
 //!
 //! Handles, and the union of user data, are passed as the 64-bit integers that they wrap.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use libloading::os::unix::Library;
+
+use super::gpu::Gpu;
 
 pub const SONAMES: [&str; 2] = ["librocprofiler-sdk.so.1", "librocprofiler-sdk.so.0"];
 
@@ -53,10 +57,10 @@ impl Version {
             }
             10000..10200 => DataAbi::Plain,
             10200..=10302 => DataAbi::WithFlags,
-            10305..10500 => DataAbi::Bundled,
+            10305..10600 => DataAbi::Bundled,
             _ => bail!(
                 "rocprofiler-sdk {self} passes thread traces in a way that this release does not know \
-                 (it knows 1.0 to 1.3.2 and 1.3.5 to 1.4); collect with `rocprofv3 --att`, \
+                 (it knows 1.0 to 1.3.2 and 1.3.5 to 1.5); collect with `rocprofv3 --att`, \
                  then use `rocprof-rs import att`"
             ),
         })
@@ -83,6 +87,10 @@ pub struct Agent {
     pub size: u64,
     pub id: u64,
     pub kind: u32,
+    counts_of_other_parts: [u32; 15],
+    pub shader_engines: u32,
+    counts_within_an_engine: [u32; 4],
+    pub target: u32,
 }
 
 #[repr(C)]
@@ -150,6 +158,7 @@ pub struct ShaderData {
 const _: () = {
     use std::mem::offset_of;
     assert!(size_of::<ToolConfigureResult>() == 32 && offset_of!(Agent, kind) == 16);
+    assert!(offset_of!(Agent, shader_engines) == 80 && offset_of!(Agent, target) == 100);
     assert!(size_of::<CallbackRecord>() == 64 && offset_of!(CallbackRecord, phase) == 48);
     assert!(size_of::<CodeObjectLoad>() == 88 && offset_of!(CodeObjectLoad, memory_base) == 72);
     assert!(size_of::<Parameter>() == 24 && offset_of!(Parameter, value) == 8);
@@ -175,7 +184,7 @@ macro_rules! call {
 }
 
 impl Sdk {
-    pub fn open(path: &str) -> Result<Self, libloading::Error> {
+    pub fn open(path: &Path) -> Result<Self, libloading::Error> {
         // SAFETY: the SDK's initialisers have no preconditions, and it is never unloaded.
         unsafe { Library::open(Some(path), libc::RTLD_LAZY | libc::RTLD_NODELETE) }.map(Self)
     }
@@ -185,6 +194,18 @@ impl Sdk {
         // SAFETY: this loads nothing.
         let library = unsafe { Library::open(Some(SONAMES[0]), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
         Self(library.unwrap_or_else(|_| Library::this()))
+    }
+
+    /// The file that the dynamic loader found.
+    pub fn file(&self) -> Result<PathBuf> {
+        // SAFETY: the symbol is only used for its address, and `dladdr` names a library that stays loaded.
+        let name = unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            let address = self.0.get::<*const c_void>(b"rocprofiler_get_version")?;
+            ensure!(libc::dladdr(*address, &mut info) != 0, "rocprofiler-sdk has no file");
+            CStr::from_ptr(info.dli_fname)
+        };
+        Ok(std::path::absolute(OsStr::from_bytes(name.to_bytes()))?)
     }
 
     fn check(&self, function: &str, status: Status) -> Result<()> {
@@ -216,7 +237,7 @@ impl Sdk {
         call!(self, "start_context"(context => u64))
     }
 
-    pub fn gpus(&self) -> Result<Vec<u64>> {
+    pub fn gpus(&self) -> Result<Vec<Gpu>> {
         unsafe extern "C" fn collect(
             _: u32,
             agents: *const *const Agent,
@@ -225,14 +246,15 @@ impl Sdk {
         ) -> Status {
             for index in 0..count {
                 // SAFETY: the SDK passes `count` agents, and the vector that it was given.
-                let (agent, gpus) = unsafe { (&**agents.add(index), &mut *gpus.cast::<Vec<u64>>()) };
-                gpus.extend((agent.kind == AGENT_TYPE_GPU).then_some(agent.id));
+                let (agent, gpus) = unsafe { (&**agents.add(index), &mut *gpus.cast::<Vec<Gpu>>()) };
+                let gpu = Gpu { agent: agent.id, shader_engines: agent.shader_engines, target: agent.target };
+                gpus.extend((agent.kind == AGENT_TYPE_GPU).then_some(gpu));
             }
             0
         }
-        let mut gpus = Vec::<u64>::new();
+        let mut gpus = Vec::<Gpu>::new();
         call!(self, "query_available_agents"(
-            AGENT_INFO_VERSION_0 => u32, collect => AgentsCallback, size_of::<Agent>() => usize, &mut gpus => &mut Vec<u64>
+            AGENT_INFO_VERSION_0 => u32, collect => AgentsCallback, size_of::<Agent>() => usize, &mut gpus => &mut Vec<Gpu>
         ))?;
         Ok(gpus)
     }

@@ -70,7 +70,12 @@ fn configure_services(Collector { options, .. }: &Collector) -> Result<()> {
     sdk.trace_code_objects(code, on_code_object)?;
     // One GPU that cannot be traced, such as an integrated one, need not spoil the others.
     for gpu in gpus {
-        report(sdk.trace_dispatches(dispatches, gpu, &mut parameters, on_dispatch, on_data));
+        if let Err(why) = gpu.check_use(options) {
+            api::note(Severity::Warning, &format!("a GPU is left out of the thread trace: {why}"));
+            continue;
+        }
+        let trace = |()| sdk.trace_dispatches(dispatches, gpu.agent, &mut parameters, on_dispatch, on_data);
+        report(gpu.check_buffer(options).and_then(trace));
     }
     sdk.start_context(code)?;
     sdk.start_context(dispatches)
