@@ -1,103 +1,191 @@
 //! What a plugin has stored in a session, and its resolver has yet to turn into events for good.
 //!
 //! Processes may join a session at any time, so it is resolved in numbered *parts*. A part takes the raw records
-//! of processes that have ended, is never replaced, and lets those records be deleted. What is left gives a
-//! *draft* of the next part, which is made anew when that changes. Of two commands that make the same part,
-//! only one can give it its name, so no record is ever in two.
+//! of processes that have ended. What is left gives a *draft* of the next part, which is made anew when that
+//! changes. Of two commands that make the same part, only one can give it its name, so no record is ever in two.
+//! Only the session's home makes parts, so those of a copy never disagree with the original's.
+//!
+//! Raw records are deleted once their part is complete. While it lacks something, such as a binary's symbols,
+//! each reader tries again, and keeps the better result.
 
-use crate::control::Control;
-use crate::read::RawWriters;
-use crate::session::{DRAFT_EXTENSION, Session, read_json};
-use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use crate::format::CHUNKS_SUFFIX;
+use crate::listing::Listing;
+use crate::liveness::{Liveness, Site};
+use crate::read::{RawWriters, files};
+pub use crate::resolved::Input;
+use crate::resolved::{DRAFT_EXTENSION, INPUT_FILE, Resolved};
+use crate::session::Session;
+use anyhow::Result;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const INPUT_FILE: &str = "input.json";
-
-/// What one call of a resolver is given.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Input {
-    /// The processes whose raw records it reads.
-    pub processes: BTreeSet<u64>,
-    /// Paths within the plugin's attachment folder, and sizes.
-    attachments: BTreeSet<(String, u64)>,
-    /// Whether all that wrote it have ended.
-    pub is_final: bool,
+/// One call of a resolver that is due.
+pub struct Task {
+    pub input: Input,
+    target: PathBuf,
+    /// What an earlier call on the same input lacked.
+    to_beat: Option<BTreeSet<String>>,
+    replaces: bool,
 }
 
-impl Input {
-    /// Attached files are never deleted, so a draft is enough for them, and can take in later ones.
-    fn makes_a_part(&self) -> bool {
-        self.is_final && !self.processes.is_empty()
+impl Task {
+    /// Whether the capture has a result for it already, so that a failure costs nothing.
+    pub fn is_retry(&self) -> bool {
+        self.to_beat.is_some()
+    }
+
+    fn again(input: Input, target: PathBuf, earlier: Option<Resolved>) -> Self {
+        let to_beat = earlier.filter(|earlier| earlier.is_whole(&target)).map(|earlier| earlier.lacks);
+        Self { input, target, to_beat, replaces: true }
+    }
+
+    /// Stores `events`, the folder that the resolver wrote, unless the earlier result is as good.
+    pub fn commit(&self, events: &Path, lacks: BTreeSet<String>) -> Result<()> {
+        if self.to_beat.as_ref().is_some_and(|earlier| lacks.len() >= earlier.len()) {
+            return Ok(());
+        }
+        let own = Listing::of(events, files(events, ""));
+        let resolved = Resolved { input: self.input.clone(), files: Some(own), lacks };
+        fs::write(events.join(INPUT_FILE), serde_json::to_vec(&resolved)?)?;
+        match fs::rename(events, &self.target) {
+            Err(_) if self.target.exists() && self.replaces => self.replace_with(events),
+            // Another command has finished first.
+            Err(_) if self.target.exists() => Ok(()),
+            renamed => Ok(renamed?),
+        }
+    }
+
+    /// Readers go by the list of files, so the new events take the place of the old with one rename.
+    fn replace_with(&self, events: &Path) -> Result<()> {
+        let old = match Resolved::read(&self.target).ok().and_then(|old| old.files) {
+            Some(own) => {
+                files(&self.target, "").into_iter().filter(|file| own.has(&self.target, file)).collect()
+            }
+            None => files(&self.target, CHUNKS_SUFFIX),
+        };
+        let mut new = files(events, "");
+        new.sort_by_key(|file| file.ends_with(INPUT_FILE));
+        for file in new {
+            fs::rename(&file, self.target.join(file.strip_prefix(events)?))?;
+        }
+        old.into_iter().for_each(|file| _ = fs::remove_file(file));
+        Ok(())
     }
 }
 
 pub struct Backlog<'a> {
     session: &'a Session,
     plugin: &'a str,
-    /// How many parts there are, and what they were given.
-    parts: usize,
+    parts: Vec<Resolved>,
+    /// What the parts were given.
     taken: Input,
 }
 
 impl<'a> Backlog<'a> {
     /// Also deletes what the parts have made needless.
     pub fn open(session: &'a Session, plugin: &'a str) -> Result<Self> {
-        let mut backlog = Self { session, plugin, parts: 0, taken: Input::default() };
+        let mut backlog = Self { session, plugin, parts: Vec::new(), taken: Input::default() };
+        let mut exhausted = BTreeSet::new();
         while backlog.part().exists() {
-            let file = backlog.part().join(INPUT_FILE);
-            let input: Input = read_json(&file)?.with_context(|| format!("{} is missing", file.display()))?;
-            backlog.taken.processes.extend(input.processes);
-            backlog.taken.attachments.extend(input.attachments);
+            let part = Resolved::read(&backlog.part())?;
+            backlog.taken.processes.extend(&part.input.processes);
+            backlog.taken.attachments.extend(part.input.attachments.iter().cloned());
+            if part.is_complete(&backlog.part()) {
+                exhausted.extend(&part.input.processes);
+            }
             _ = fs::remove_dir_all(backlog.draft());
-            backlog.parts += 1;
+            backlog.parts.push(part);
         }
-        let raw = session.raw(plugin);
-        RawWriters::of(&raw).delete(&backlog.taken.processes);
+        backlog.writers().delete(&exhausted);
         // A process that is at work may have made the folder for its first file.
-        if Control::is_live(&session.dir) == Some(false) {
-            _ = fs::remove_dir(raw);
+        if session.raw(plugin).exists() && session.liveness() == Liveness::Ended {
+            _ = fs::remove_dir(session.raw(plugin));
         }
         Ok(backlog)
     }
 
     fn part(&self) -> PathBuf {
-        self.session.resolved(self.plugin, self.parts)
+        self.session.resolved(self.plugin, self.parts.len())
     }
 
     fn draft(&self) -> PathBuf {
         self.part().with_added_extension(DRAFT_EXTENSION)
     }
 
-    /// The input of the next part, if any process has ended that left raw records.
-    pub fn next_part(&self) -> Option<Input> {
-        let writers = RawWriters::of(&self.session.raw(self.plugin));
-        let is_live = Control::is_live(&self.session.dir);
-        let untaken = writers.processes().filter(|process| !self.taken.processes.contains(process));
-        let (processes, running): (_, BTreeSet<_>) =
-            untaken.partition(|&process| is_live == Some(false) || writers.has_ended(process));
-        let input = Input { processes, attachments: self.attachments(), is_final: true };
-        // Nothing tells whose an attached file is, and it must stay with the records that need it.
-        let must_wait = !input.attachments.is_empty() && (is_live == Some(true) || !running.is_empty());
-        (input.makes_a_part() && !must_wait).then_some(input)
+    fn writers(&self) -> RawWriters {
+        RawWriters::of(&self.session.raw(self.plugin))
     }
 
-    /// All that no part has, unless the draft is up to date.
-    pub fn next_draft(&self, has_run_ended: bool) -> Option<Input> {
-        let writers = RawWriters::of(&self.session.raw(self.plugin));
-        let processes = &writers.processes().collect() - &self.taken.processes;
-        let is_final = has_run_ended && processes.is_empty();
-        let input = Input { processes, attachments: self.attachments(), is_final };
-        let is_current = match read_json::<Input>(&self.draft().join(INPUT_FILE)) {
-            Ok(Some(draft)) => draft.attachments == input.attachments && draft.is_final >= is_final,
-            _ => input.attachments.is_empty(),
+    /// What a launcher stores is about all of its processes, so they wait for it.
+    fn has_run_ended(&self) -> bool {
+        self.session.has_end() || !self.session.has_live_launcher()
+    }
+
+    /// The parts that are not complete, and whose raw records are all there.
+    pub fn incomplete_parts(&self) -> Vec<Task> {
+        let writers = self.writers();
+        let folders = (0..).map(|number| self.session.resolved(self.plugin, number));
+        let can_improve = |(part, folder): &(&Resolved, PathBuf)| {
+            !part.is_complete(folder) && writers.checksum(&part.input.processes) == part.input.raw_checksum
         };
+        let parts = self.parts.iter().zip(folders).filter(can_improve);
+        parts.map(|(part, folder)| Task::again(part.input.clone(), folder, Some(part.clone()))).collect()
+    }
+
+    /// The next part, if any process has ended that left raw records.
+    pub fn next_part(&self) -> Option<Task> {
+        if self.session.site() != Site::Home || !self.has_run_ended() {
+            return None;
+        }
+        // In this order, so that a process that joins meanwhile does not pass for ended.
+        let (writers, is_over) = (self.writers(), self.session.liveness() == Liveness::Ended);
+        let untaken = writers.processes().filter(|process| !self.taken.processes.contains(process));
+        let processes: BTreeSet<_> =
+            untaken.filter(|&process| is_over || writers.has_ended(process)).collect();
+        let attachments = self.attachments();
+        // Nothing tells whose an attached file is, and it must stay with the records that need it.
+        if processes.is_empty() || (!attachments.is_empty() && !is_over) {
+            return None;
+        }
+        let raw_checksum = self.writers().checksum(&processes);
+        let input = Input { processes, attachments, is_final: true, raw_checksum };
+        Some(Task { input, target: self.part(), to_beat: None, replaces: false })
+    }
+
+    /// All that no part has, unless the draft is up to date. Attached files are never deleted, so a draft is
+    /// enough for them, and can take in later ones.
+    pub fn next_draft(&self) -> Option<Task> {
         // Another user cannot see the raw records, and must not replace a draft that has them.
-        let is_hidden = fs::read_dir(self.session.raw(self.plugin))
-            .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
-        (!is_hidden && (!is_current || !input.processes.is_empty())).then_some(input)
+        if RawWriters::are_hidden(&self.session.raw(self.plugin)) {
+            return None;
+        }
+        let writers = self.writers();
+        let processes = &writers.processes().collect() - &self.taken.processes;
+        let (is_final, raw_checksum) =
+            (self.has_run_ended() && processes.is_empty(), writers.checksum(&processes));
+        let input = Input { processes, attachments: self.attachments(), is_final, raw_checksum };
+        let is_empty = input.processes.is_empty() && input.attachments.is_empty();
+        match Resolved::read(&self.draft()) {
+            Ok(draft) if self.is_as_new(&draft.input, &input) => (!draft.is_complete(&self.draft())
+                && !is_empty)
+                .then(|| Task::again(input, self.draft(), Some(draft))),
+            _ if is_empty => {
+                _ = fs::remove_dir_all(self.draft());
+                None
+            }
+            _ => Some(Task::again(input, self.draft(), None)),
+        }
+    }
+
+    fn is_as_new(&self, draft: &Input, input: &Input) -> bool {
+        let is_same = (&draft.processes, &draft.attachments, draft.raw_checksum)
+            == (&input.processes, &input.attachments, input.raw_checksum);
+        // A copy that another user made has the draft, but not the raw records that it came from.
+        let is_all_that_is_left = input.processes.is_empty()
+            && !draft.processes.is_empty()
+            && draft.processes.is_disjoint(&self.taken.processes);
+        (is_same && draft.is_final >= input.is_final) || is_all_that_is_left
     }
 
     fn attachments(&self) -> BTreeSet<(String, u64)> {
@@ -113,7 +201,8 @@ impl<'a> Backlog<'a> {
     /// A folder with the attached files of `input` and no others: the plugin's own if that will do, or `spare`.
     pub fn attachments_of(&self, input: &Input, spare: &Path) -> Result<PathBuf> {
         let folder = self.session.attachments(self.plugin);
-        if !input.makes_a_part() && self.taken.attachments.is_empty() {
+        let is_part = input.is_final && !input.processes.is_empty();
+        if !is_part && self.taken.attachments.is_empty() {
             return Ok(folder);
         }
         for file in walkdir::WalkDir::new(&folder).into_iter().flatten() {
@@ -126,20 +215,6 @@ impl<'a> Backlog<'a> {
             }
         }
         Ok(spare.to_owned())
-    }
-
-    /// Makes `events`, the folder that the resolver wrote for `input`, the next part or its draft.
-    pub fn commit(&self, input: &Input, events: &Path) -> Result<()> {
-        fs::write(events.join(INPUT_FILE), serde_json::to_vec(input)?)?;
-        let target = if input.makes_a_part() { self.part() } else { self.draft() };
-        if !input.makes_a_part() {
-            _ = fs::remove_dir_all(&target);
-        }
-        match fs::rename(events, &target) {
-            // Another command has finished first.
-            Err(_) if target.exists() => Ok(()),
-            renamed => Ok(renamed?),
-        }
     }
 }
 

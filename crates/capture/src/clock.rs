@@ -3,7 +3,7 @@
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::fs;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 static TICKS_ARE_TSC: AtomicBool = AtomicBool::new(false);
 
@@ -69,16 +69,33 @@ impl Machine {
         TICKS_ARE_TSC.store(has_tsc, Relaxed);
 
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| host.clone());
         let namespace = fs::read_link("/proc/self/ns/time").unwrap_or_default();
         let checksum = |text: &str| u64::from(crc32fast::hash(text.as_bytes()));
-        let clock_id = checksum(&boot) << 32 | checksum(&format!("{has_tsc} {}", namespace.display()));
+        let clock_id = u64::from(this_boot()) << 32 | checksum(&format!("{has_tsc} {}", namespace.display()));
         let wall_offset = nanoseconds(ClockId::Realtime).wrapping_sub(now()) as i64;
         Self { host, clock_id, wall_offset, point: Point::now() }
     }
 
-    /// A container has a name of its own, but shares the boot.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        self.host == other.host || self.clock_id >> 32 == other.clock_id >> 32
+    /// Tells machines apart. A container has a name of its own, but shares the boot.
+    pub fn boot(&self) -> u32 {
+        (self.clock_id >> 32) as u32
     }
+}
+
+pub(crate) fn boot_id() -> String {
+    let host = |_| rustix::system::uname().nodename().to_string_lossy().into_owned();
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(host)
+}
+
+pub(crate) fn boot_of(boot_id: &str) -> u32 {
+    crc32fast::hash(boot_id.as_bytes())
+}
+
+/// The [boot](Machine::boot) of this machine.
+pub(crate) fn this_boot() -> u32 {
+    static BOOT: AtomicU32 = AtomicU32::new(0);
+    if BOOT.load(Relaxed) == 0 {
+        BOOT.store(boot_of(&boot_id()), Relaxed);
+    }
+    BOOT.load(Relaxed)
 }

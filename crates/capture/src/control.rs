@@ -2,10 +2,10 @@
 //!
 //! Only its owner can open it, which is what keeps others from controlling the run. No event depends on it.
 
+use crate::liveness::PageLock;
 use crate::mapping::{Mapping, Shared};
 use crate::session::{Keep, SizeLimit};
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{FlockOperation, flock};
 use rustix::thread::futex;
 use std::fs::{File, OpenOptions};
 use std::io::Write;
@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
-const FILE: &str = "control";
+pub(crate) const FILE: &str = "control";
 const SIZE: usize = 8192;
 const _: () = assert!(size_of::<Page>() <= SIZE);
 
@@ -141,34 +141,23 @@ impl Control {
         Ok(Self::open_with_lock(session)?.0)
     }
 
-    /// Once the file is unlocked, this page no longer makes the session live.
-    pub fn open_with_lock(session: &Path) -> Result<(Self, File)> {
+    /// Once the lock is released, this page no longer makes the session live.
+    pub fn open_with_lock(session: &Path) -> Result<(Self, PageLock)> {
         let path = session.join(FILE);
         let context = || format!("cannot open {}", path.display());
         let file = OpenOptions::new().read(true).write(true).open(&path).with_context(context)?;
         ensure!(file.metadata()?.len() >= SIZE as u64, "{} is damaged", path.display());
-        // Waiting is safe: `is_live` holds its lock only for an instant. Some file systems have no locks.
-        let _ = flock(&file, FlockOperation::LockShared);
-        Ok((Self(Mapping::new(&file, SIZE).with_context(context)?), file))
+        PageLock::take(&file);
+        Ok((Self(Mapping::new(&file, SIZE).with_context(context)?), PageLock(file)))
     }
 
     pub fn page(&self) -> &Page {
-        self.0.head()
+        self.0.get(0)
     }
 
     /// Keeps the page mapped until the process ends.
     pub fn leak(self) -> &'static Page {
         Box::leak(Box::new(self)).page()
-    }
-
-    /// Whether a launcher or a profiled process still has the page; `None` where that cannot be told.
-    pub fn is_live(session: &Path) -> Option<bool> {
-        let file = OpenOptions::new().read(true).write(true).open(session.join(FILE)).ok()?;
-        match flock(&file, FlockOperation::NonBlockingLockExclusive) {
-            Ok(()) => Some(false),
-            Err(rustix::io::Errno::WOULDBLOCK) => Some(true),
-            Err(_) => None,
-        }
     }
 
     /// The number of dropped events and their cause, if the page can be read.

@@ -11,6 +11,9 @@ use std::ptr::{self, NonNull};
 /// The type must consist of atomic integers only.
 pub unsafe trait Shared {}
 
+// SAFETY: it is an atomic integer.
+unsafe impl Shared for std::sync::atomic::AtomicU32 {}
+
 /// The mapping outlives the descriptor, and so does a `flock` taken through that descriptor.
 pub struct Mapping {
     start: NonNull<u8>,
@@ -31,11 +34,11 @@ impl Mapping {
         Ok(Self { start: NonNull::new(start.cast()).ok_or(rustix::io::Errno::NOMEM)?, length })
     }
 
-    /// The start of the file, as a `T`.
-    pub fn head<T: Shared>(&self) -> &T {
-        assert!(size_of::<T>() <= self.length);
-        // SAFETY: it is in bounds and page-aligned, and any bytes make a valid `Shared` value.
-        unsafe { self.start.cast().as_ref() }
+    /// What lies at `offset`, as a `T`.
+    pub fn get<T: Shared>(&self, offset: usize) -> &T {
+        assert!(offset.is_multiple_of(align_of::<T>()));
+        // SAFETY: it is in bounds and aligned, and any bytes make a valid `Shared` value.
+        unsafe { &*self.at(offset, size_of::<T>()).cast() }
     }
 
     /// The address of `length` bytes at `offset`.

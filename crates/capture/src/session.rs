@@ -1,7 +1,11 @@
 //! A session: the folder that one launcher, and the processes under it, record into.
 
 use crate::clock::Machine;
-use crate::control::Control;
+use crate::control::{self, Control};
+use crate::format::{CHUNKS_SUFFIX, RING_SUFFIX};
+use crate::listing::Listing;
+use crate::liveness::{FileId, Liveness, Site};
+use crate::read::files;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,8 +20,8 @@ pub const CAPTURE_DIR: &str = "capture";
 
 const INFO_FILE: &str = "session.json";
 const END_FILE: &str = "end.json";
-const RESOLVED_PREFIX: &str = "resolved-";
-pub(crate) const DRAFT_EXTENSION: &str = "draft";
+const ATTACHMENTS_DIR: &str = "files";
+pub(crate) const RAW_PREFIX: &str = "raw-";
 
 /// Which events to keep once a session has reached its size limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,11 +80,36 @@ pub struct SessionEnd {
     pub drop_cause: u64,
 }
 
+/// What a session held when its program had ended.
+#[derive(Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Contents {
+    /// Whether no process was left that could add to it.
+    pub is_closed: bool,
+    pub files: Listing,
+}
+
+impl Default for Contents {
+    fn default() -> Self {
+        Self { is_closed: true, files: Listing::default() }
+    }
+}
+
+#[derive(Serialize)]
+struct StoredEnd<'a> {
+    #[serde(flatten)]
+    end: &'a SessionEnd,
+    #[serde(flatten)]
+    contents: Contents,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Stored {
     format: u32,
     #[serde(default)]
     machine: Machine,
+    #[serde(default)]
+    control_id: Option<FileId>,
     #[serde(flatten)]
     info: SessionInfo,
 }
@@ -92,9 +121,16 @@ pub struct Session {
     pub info: SessionInfo,
     /// Where it was made.
     pub machine: Machine,
+    /// The control file that it was made with.
+    pub(crate) control_id: Option<FileId>,
 }
 
 impl Session {
+    /// A session of which only the folder is known.
+    pub fn at(dir: PathBuf, machine: Machine) -> Self {
+        Self { dir, info: SessionInfo::default(), machine, control_id: None }
+    }
+
     /// Makes the session `name` under the output directory. It fails if that session exists.
     pub fn create(output: &Path, name: &str, info: SessionInfo) -> Result<Self> {
         let parent = std::path::absolute(output)?.join(CAPTURE_DIR);
@@ -103,17 +139,18 @@ impl Session {
             .and_then(|()| fs::create_dir(&dir))
             .with_context(|| format!("cannot create {}", dir.display()))?;
         let machine = Machine::this();
+        Control::create(&dir, info.limit)?;
+        let control_id = FileId::of(&dir.join(control::FILE));
         write_json(
             &dir.join(INFO_FILE),
-            &Stored { format: FORMAT_VERSION, machine: machine.clone(), info: info.clone() },
+            &Stored { format: FORMAT_VERSION, machine: machine.clone(), control_id, info: info.clone() },
         )?;
-        Control::create(&dir, info.limit)?;
         if info.has_launcher {
             // Reserves the block that `finish` will need, when the disk may be full.
             fs::write(partial(&dir.join(END_FILE)), [b' '; 256])
                 .with_context(|| format!("cannot write in {}", dir.display()))?;
         }
-        Ok(Self { dir, info, machine })
+        Ok(Self { dir, info, machine, control_id })
     }
 
     /// The folders of all sessions under the output directory, by name.
@@ -135,13 +172,66 @@ impl Session {
             bail!(NewerFormat(format));
         }
         let stored = Stored::deserialize(stored).with_context(|| format!("{} is damaged", path.display()))?;
-        Ok(Self { dir: dir.to_owned(), info: stored.info, machine: stored.machine })
+        Ok(Self {
+            dir: dir.to_owned(),
+            info: stored.info,
+            machine: stored.machine,
+            control_id: stored.control_id,
+        })
     }
 
-    /// Records how the program ended.
+    /// Records how the program ended, and which files the session has.
     pub fn finish(&self, end: &SessionEnd) -> Result<()> {
-        let [dropped, drop_cause] = Control::read_losses(&self.dir).unwrap_or_default();
-        write_json(&self.dir.join(END_FILE), &SessionEnd { dropped, drop_cause, ..end.clone() })
+        self.write_end(end, Listing::default())
+    }
+
+    /// Once the descendants that outlived the program have gone, says so for other machines and for copies.
+    pub fn close_if_ended(&self) {
+        if let Some(Contents { is_closed: false, files }) = self.contents()
+            && self.site() == Site::Home
+            && self.liveness() == Liveness::Ended
+            && let Ok(Some(end)) = self.end()
+        {
+            // The reader may not be allowed to write.
+            _ = self.write_end(&end, files);
+        }
+    }
+
+    fn write_end(&self, end: &SessionEnd, earlier: Listing) -> Result<()> {
+        let [dropped, drop_cause] = Control::read_losses(&self.dir).unwrap_or([end.dropped, end.drop_cause]);
+        let end = &SessionEnd { dropped, drop_cause, ..end.clone() };
+        let is_closed = self.processes(Site::Home) == Liveness::Ended;
+        let mut files = self.lasting_files(is_closed);
+        // What has been lost since must stay on the list.
+        files.0.extend(earlier.lacking(&self.dir).map(|name| (name.to_owned(), earlier.0[name])));
+        let write = |files| {
+            write_json(&self.dir.join(END_FILE), &StoredEnd { end, contents: Contents { is_closed, files } })
+        };
+        // A full disk has only the block that was reserved.
+        write(files).or_else(|_| write(Listing::default()))
+    }
+
+    /// The files that stay, or that only a resolver's part takes the place of.
+    fn lasting_files(&self, is_closed: bool) -> Listing {
+        // Descendants go on changing rings and attached files, and under a limit they delete any file.
+        if !is_closed && self.info.limit.is_some() {
+            return Listing::default();
+        }
+        let suffixes: &[_] = if is_closed { &[CHUNKS_SUFFIX, RING_SUFFIX] } else { &[CHUNKS_SUFFIX] };
+        let folders = self.raw_folders().into_iter().chain([self.dir.clone()]);
+        let records =
+            folders.flat_map(|folder| suffixes.iter().flat_map(move |suffix| files(&folder, suffix)));
+        let attached = walkdir::WalkDir::new(self.dir.join(ATTACHMENTS_DIR)).into_iter().flatten();
+        let attached = attached.filter(|entry| is_closed && entry.file_type().is_file());
+        Listing::of(&self.dir, records.chain(attached.map(walkdir::DirEntry::into_path)))
+    }
+
+    pub fn has_end(&self) -> bool {
+        self.dir.join(END_FILE).exists()
+    }
+
+    pub(crate) fn contents(&self) -> Option<Contents> {
+        read_json(&self.dir.join(END_FILE)).ok()?
     }
 
     /// How the program ended; `None` while it runs, or if its launcher was killed.
@@ -151,27 +241,25 @@ impl Session {
 
     /// The folder of a plugin's attached files, which may not exist.
     pub fn attachments(&self, plugin: &str) -> PathBuf {
-        self.dir.join("files").join(plugin)
+        self.dir.join(ATTACHMENTS_DIR).join(plugin)
     }
 
     /// The folder of a plugin's raw records, which exists until they are resolved.
     pub fn raw(&self, plugin: &str) -> PathBuf {
-        self.dir.join(format!("raw-{plugin}"))
+        self.dir.join(format!("{RAW_PREFIX}{plugin}"))
     }
 
-    /// The folder of one [part](crate::backlog) of the events that a plugin's resolver gave.
-    pub(crate) fn resolved(&self, plugin: &str, part: usize) -> PathBuf {
-        self.dir.join(format!("{RESOLVED_PREFIX}{plugin}.{part}"))
+    pub(crate) fn raw_folders(&self) -> Vec<PathBuf> {
+        self.folders(RAW_PREFIX)
     }
 
-    pub(crate) fn resolved_folders(&self) -> Vec<PathBuf> {
+    /// Those whose names begin with `prefix`, in order.
+    pub(crate) fn folders(&self, prefix: &str) -> Vec<PathBuf> {
         let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
-        let resolved = entries
-            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(RESOLVED_PREFIX.as_bytes()));
-        let mut folders: Vec<_> = resolved.map(|entry| entry.path()).collect();
+        let named =
+            entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()));
+        let mut folders: Vec<_> = named.map(|entry| entry.path()).collect();
         folders.sort();
-        // A part takes the place of its draft.
-        folders.dedup_by(|later, part| *later == part.with_added_extension(DRAFT_EXTENSION));
         folders
     }
 }
@@ -204,7 +292,10 @@ fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
         .create(true)
         .truncate(false)
         .open(&partial)
-        .and_then(|mut file| file.write_all(&serde_json::to_vec_pretty(value)?))
+        .and_then(|mut file| {
+            let text = serde_json::to_vec_pretty(value)?;
+            file.write_all(&text).and_then(|()| file.set_len(text.len() as u64))
+        })
         .and_then(|()| fs::rename(&partial, path))
         .with_context(|| format!("cannot write {}", path.display()))
 }

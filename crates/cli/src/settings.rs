@@ -68,6 +68,9 @@ struct Recording {
     /// Which events to keep once that limit is reached [default: first]
     #[arg(long, value_name = "first|latest")]
     keep: Option<String>,
+    /// Store and show whole command lines, secrets included
+    #[arg(long)]
+    whole_command: bool,
 }
 
 /// The installed plugins.
@@ -231,6 +234,11 @@ pub fn resolve(matches: &ArgMatches, also_select: &[String]) -> Result<Config> {
         values.push(("--paused", "paused", recording.paused.then(|| "true".into())));
         values.push(("--size-limit", "capture.limit", recording.size_limit));
         values.push(("--keep", "capture.keep", recording.keep));
+        values.push((
+            "--whole-command",
+            "capture.whole_command",
+            recording.whole_command.then(|| "true".into()),
+        ));
     }
     for (flag, key, text) in values {
         request

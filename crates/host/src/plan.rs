@@ -15,6 +15,8 @@ pub struct Plan {
     /// Whether recording waits for `ctl start` or for the program to resume it.
     pub paused: bool,
     pub limit: Option<SizeLimit>,
+    /// Whether command lines are stored as they are, secrets included.
+    pub whole_command: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

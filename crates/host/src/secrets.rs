@@ -1,41 +1,78 @@
-//! Hides what looks like a secret in a command line, before it is stored or shown.
+//! Keeps the plainly harmless parts of a command line, before it is stored or shown.
+//!
+//! No list of what a secret looks like can be complete, so all that is not known to be harmless is hidden.
 
+use rustix::fs::{AtFlags, CWD, statat};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 const MASK: &str = "***";
-/// A name that ends in one of these announces a secret: `--hf-token`, `PGPASSWORD`, `apiKey`.
-const SECRET_ENDINGS: [&str; 12] = [
-    "token",
-    "secret",
-    "password",
-    "passwd",
-    "passphrase",
-    "credential",
-    "credentials",
-    "authorization",
-    "apikey",
-    "cookie",
-    "signature",
-    "bearer",
-];
-/// These count only as a whole last word, or `--monkey` and `--bypass` would match.
-const SECRET_WORDS: [&str; 6] = ["key", "pass", "pwd", "auth", "sig", "pat"];
-/// How the tokens of well-known services begin.
-const TOKEN_PREFIXES: [&str; 10] =
-    ["hf_", "sk-", "ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xoxb-", "AKIA", "eyJ"];
-const SHORTEST_TOKEN: usize = 20;
+const LONGEST_NAME: usize = 48;
+/// A name with more digits than `--fp16-layer-2` looks generated.
+const MOST_DIGITS_IN_NAME: usize = 4;
+/// A longer number may be an account or a key.
+const LONGEST_NUMBER: usize = 12;
+/// `-ngl` is a flag, but in `-uadmin` a value follows the first letter.
+const MOST_JOINED_LETTERS: usize = 3;
+/// After a name that has one of these as a word or at its end, not even a number or a file's name is shown.
+const SECRET_WORDS: [&str; 10] =
+    ["password", "passwd", "pass", "pwd", "passphrase", "pin", "secret", "token", "key", "auth"];
 
-/// The arguments as text, with `***` for each secret and `\xNN` for each byte that is not UTF-8.
-pub fn mask(arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Vec<String> {
-    let mut follows_secret_flag = false;
-    let masked = arguments.into_iter().map(|argument| {
-        let text = as_text(argument.as_ref());
-        let is_value = follows_secret_flag && !text.starts_with("--");
-        follows_secret_flag = !is_value && is_secret_flag(&text);
-        if is_value { MASK.to_owned() } else { mask_within(&text) }
-    });
-    masked.collect()
+/// The arguments as text, with `\xNN` for each byte that is not UTF-8. Unless the user wants it `whole`, `***`
+/// replaces all but the program, its subcommand, flags' names, numbers and the names of files that exist.
+pub fn command_line(arguments: impl IntoIterator<Item: AsRef<OsStr>>, whole: bool) -> Vec<String> {
+    let mut shown: Vec<String> = Vec::new();
+    for argument in arguments {
+        let (argument, text) = (argument.as_ref(), as_text(argument.as_ref()));
+        shown.push(match &shown[..] {
+            _ if whole => text,
+            [] if is_path(&text) || exists(argument) => text,
+            [_] if is_subcommand(&text) => text,
+            [program, .., flag] if flag == "-m" && is_python(program) && is_name(&text) => text,
+            before => harmless_part(argument, &text, before.last().filter(|last| awaits_value(last))),
+        });
+    }
+    shown
+}
+
+fn harmless_part(argument: &OsStr, text: &str, flag: Option<&String>) -> String {
+    let is_secret = flag.is_some_and(|flag| names_a_secret(flag));
+    let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
+    let is_long_flag = name.strip_prefix("--").is_some_and(|name| name.is_empty() || is_name(name));
+    // Base64 ends in `=`, and a flag's value may have one anywhere.
+    let is_assignment =
+        flag.is_none() && is_name(name) && value.is_some_and(|value| !value.trim_matches('=').is_empty());
+    match value {
+        None if is_long_flag => text.into(),
+        Some(value) if is_long_flag || is_assignment => {
+            let is_shown = !names_a_secret(name) && (is_number(value) || exists(value.as_ref()));
+            format!("{name}={}", if is_shown { value } else { MASK })
+        }
+        _ if is_secret => MASK.into(),
+        _ if matches!(text, "" | "-") || is_number(text) || exists(argument) => text.into(),
+        _ => short_flag(text).unwrap_or(MASK.into()),
+    }
+}
+
+fn short_flag(text: &str) -> Option<String> {
+    let letters = text.strip_prefix('-')?;
+    let rest = letters.strip_prefix(|first: char| first.is_ascii_alphabetic())?;
+    let are_flags =
+        letters.len() <= MOST_JOINED_LETTERS && rest.bytes().all(|byte| byte.is_ascii_alphabetic());
+    // Database clients and archivers take a password right after `-p`.
+    let is_shown = rest.is_empty() || (!letters.starts_with('p') && (are_flags || is_number(rest)));
+    Some(if is_shown { text.into() } else { format!("{}{MASK}", &text[..2]) })
+}
+
+fn awaits_value(shown: &str) -> bool {
+    shown.starts_with('-') && shown != "--" && !shown.contains('=') && !is_number(shown)
+}
+
+fn names_a_secret(name: &str) -> bool {
+    // The rest of `-password` is hidden, and with it what it announces.
+    name.ends_with(MASK) && name.starts_with("-p")
+        || (name.to_ascii_lowercase().split(['-', '_', '.']))
+            .any(|word| SECRET_WORDS.iter().any(|secret| word.ends_with(secret)))
 }
 
 fn as_text(argument: &OsStr) -> String {
@@ -43,133 +80,78 @@ fn as_text(argument: &OsStr) -> String {
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-fn is_name_char(character: char) -> bool {
-    character.is_ascii_alphanumeric() || "-_.".contains(character)
+fn exists(path: &OsStr) -> bool {
+    statat(CWD, path, AtFlags::NO_AUTOMOUNT | AtFlags::SYMLINK_NOFOLLOW).is_ok()
 }
 
-fn is_secret_flag(text: &str) -> bool {
-    text.starts_with('-') && text.chars().all(is_name_char) && is_secret_name(text)
+/// A process can put any text in the place of its name.
+fn is_path(text: &str) -> bool {
+    text.chars().all(|character| character.is_alphanumeric() || "/-_.+".contains(character))
 }
 
-fn is_secret_name(name: &str) -> bool {
-    let lower = name.to_ascii_lowercase();
-    let is_last_word = |word: &&str| {
-        lower.strip_suffix(word).is_some_and(|before| {
-            let is_camel_case = name.as_bytes()[before.len()].is_ascii_uppercase()
-                && name[..before.len()].ends_with(|last: char| last.is_ascii_lowercase());
-            is_camel_case || !before.ends_with(|last: char| last.is_ascii_alphanumeric())
-        })
-    };
-    SECRET_ENDINGS.iter().any(|ending| lower.ends_with(ending)) || SECRET_WORDS.iter().any(is_last_word)
+fn is_python(program: &str) -> bool {
+    program.rsplit('/').next().is_some_and(|name| name.starts_with("python"))
 }
 
-fn is_token(word: &str) -> bool {
-    word.len() >= SHORTEST_TOKEN
-        && TOKEN_PREFIXES.iter().any(|prefix| word.starts_with(prefix))
-        && word.contains(|character: char| character.is_ascii_uppercase() || character.is_ascii_digit())
-        && word.split(['-', '_', '.']).any(|part| part.len() >= 16)
+fn is_subcommand(text: &str) -> bool {
+    text.len() <= 16
+        && text.split('-').all(|word| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase()))
 }
 
-/// An argument may be a script, a URL, a header or JSON, with secrets anywhere in it.
-fn mask_within(text: &str) -> String {
-    let mut masked = String::with_capacity(text.len());
-    let mut rest = text;
-    while let Some(start) = rest.find(is_name_char) {
-        let length = rest[start..].find(|character| !is_name_char(character)).unwrap_or(rest.len() - start);
-        let (word, after) = rest[start..].split_at(length);
-        masked.push_str(&rest[..start]);
-        // In `name=value` alone, the shell has taken the quotes away and the value may hold anything.
-        let is_whole = rest.len() == text.len() && start == 0;
-        let secret = if masked.ends_with("://") { url_password(after) } else { None };
-        let secret = secret.or_else(|| is_secret_name(word).then(|| value_after(word, after, is_whole))?);
-        masked.push_str(if is_token(word) { MASK } else { word });
-        rest = after;
-        if let Some(secret) = secret {
-            masked.extend([&after[..secret.start], MASK]);
-            rest = &after[secret.end..];
-        }
-    }
-    masked + rest
+fn is_name(text: &str) -> bool {
+    text.len() <= LONGEST_NAME
+        && text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && text.bytes().filter(u8::is_ascii_digit).count() <= MOST_DIGITS_IN_NAME
 }
 
-/// Where the password is in the `:password@host` that follows a URL's user.
-fn url_password(text: &str) -> Option<std::ops::Range<usize>> {
-    let authority = text.split(['/', ' ', '"', '\'']).next()?;
-    Some(authority.find(':')? + 1..authority.rfind('@')?).filter(|password| !password.is_empty())
-}
-
-/// Where the value is in the text that follows a secret's name.
-fn value_after(name: &str, text: &str, is_whole: bool) -> Option<std::ops::Range<usize>> {
-    if is_whole && text.starts_with('=') {
-        return Some(1..text.len());
-    }
-    let sign = text.trim_start_matches(['"', '\'', '\\']).trim_start();
-    let takes_next_word = name.starts_with('-') || name.eq_ignore_ascii_case("bearer");
-    let value = match sign.strip_prefix(['=', ':']) {
-        Some(value) => value.trim_start(),
-        None if takes_next_word && text.starts_with(' ') && !sign.starts_with("--") => sign,
-        None => return None,
-    };
-    let quote = value.trim_start_matches('\\').chars().next().filter(|first| "\"'".contains(*first));
-    let value = quote.and_then(|quote| value.split_once(quote)).map_or(value, |(_, quoted)| quoted);
-    let length = match quote {
-        Some(quote) => value.find(quote),
-        // A header's value has a scheme before the secret.
-        None if sign.starts_with(':') => value.find(['"', '\'', '\n', ',', '}']),
-        None => value.find([' ', '\t', '\n', '&', ';', '"', '\'']),
-    };
-    let start = text.len() - value.len();
-    Some(start..start + length.unwrap_or(value.len())).filter(|value| !value.is_empty())
+/// One number, or a list such as `0,1` or `512x512`.
+fn is_number(text: &str) -> bool {
+    let is_one =
+        |part: &str| part.ends_with(|last: char| last.is_ascii_digit()) && part.parse::<f64>().is_ok();
+    text.bytes().filter(u8::is_ascii_digit).count() <= LONGEST_NUMBER && text.split([',', 'x']).all(is_one)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_flags_value_is_masked() {
-        assert_eq!(
-            mask(["app", "--api-key", "a b", "--hf_token=c d", "-password", "-e", "--steps", "5"]),
-            ["app", "--api-key", "***", "--hf_token=***", "-password", "***", "--steps", "5"]
-        );
+    fn shown(line: &str) -> String {
+        command_line(line.split(' '), false).join(" ")
     }
 
     #[test]
-    fn secrets_inside_an_argument_are_masked() {
-        for (argument, expected) in [
-            ("token=x", "token=***"),
-            ("db.password=two words", "db.password=***"),
-            ("AWS_SECRET_ACCESS_KEY=a/b+c", "AWS_SECRET_ACCESS_KEY=***"),
-            ("cd x; PGPASSWORD='a b' psql --api-key k -v", "cd x; PGPASSWORD='***' psql --api-key *** -v"),
-            ("postgres://me:p@ss@db:5432/x", "postgres://me:***@db:5432/x"),
-            ("https://host/path?sig=abc&page=2", "https://host/path?sig=***&page=2"),
-            ("Authorization: Basic YTpi", "Authorization: ***"),
-            (r#"{"accessKey": "abc", "n": 1}"#, r#"{"accessKey": "***", "n": 1}"#),
-            ("login(hf_AbCdEfGhIjKlMnOpQrStUv)", "login(***)"),
+    fn harmless_parts_stay() {
+        for line in [
+            "./bin/app serve --steps 5 --lr=1e-3 -ngl 99 -j8 -v -1 0,1 512x512 -- /dev/null --in=/dev/null n=3",
+            "python3 -u -m torch.distributed.run --max-tokens 512 --use-auth-token --fp16",
         ] {
-            assert_eq!(mask([argument]), [expected]);
+            assert_eq!(shown(line), line);
         }
     }
 
     #[test]
-    fn ordinary_arguments_stay() {
-        let arguments = [
-            "--max-tokens",
-            "512",
-            "--tokenizer=gpt2",
-            "--monkey",
-            "see",
-            "--use-auth-token",
-            "--bypass=1",
-            "http://host:8000/a@b",
-            "hf_model_directory_name_2",
-            "the key to naïve speed",
-        ];
-        assert_eq!(mask(arguments), arguments);
+    fn all_else_is_hidden() {
+        for (line, expected) in [
+            ("app redis://:pw@host", "app ***"),
+            ("env SECRET_KEY_BASE=x DSN=y dGVzdA== app", "env SECRET_KEY_BASE=*** DSN=*** *** ***"),
+            ("app --api-key a b -p pw -x a=b", "app --api-key *** *** -p *** -x ***"),
+            ("mysql -uadmin -ppw -p1234 --model=gpt", "mysql -u*** -p*** -p*** --model=***"),
+            ("app --pin 1234 --db.password=5 -password 7", "app --pin *** --db.password=*** -p*** ***"),
+            ("app hunter2 4111111111111111 /no/such/file --a1b2c3d4e5", "app *** *** *** ***"),
+            ("app login swordfish -m hello", "app login *** -m ***"),
+            ("TOKEN=x", "TOKEN=***"),
+        ] {
+            assert_eq!(shown(line), expected);
+        }
+        assert_eq!(command_line(["worker: redis://:pw@host"], false), [MASK]);
     }
 
     #[test]
-    fn bad_bytes_are_spelled_out() {
-        assert_eq!(mask([OsStr::from_bytes(b"a\xffb")]), ["a\\xffb"]);
+    fn a_whole_line_has_its_bad_bytes_spelled_out() {
+        assert_eq!(
+            command_line([b"app".as_slice(), b"a\xffb"].map(OsStr::from_bytes), true),
+            ["app", "a\\xffb"]
+        );
     }
 }

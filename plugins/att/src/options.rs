@@ -1,6 +1,7 @@
 //! The options that `plugin.toml` declares.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -24,6 +25,7 @@ pub struct Options {
     pub formats: Vec<Format>,
     pub disassembler: Choice,
     pub load_addresses: BTreeMap<String, u64>,
+    pub source_roots: Vec<PathBuf>,
     pub target_cu: u64,
     pub shader_engine_mask: u64,
     pub simd_select: u64,

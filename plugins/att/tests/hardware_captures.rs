@@ -246,7 +246,8 @@ fn check_sound_capture(capture: &Capture) -> Result<(), String> {
 fn check_statistics(capture: &Capture) -> Result<(), String> {
     let output = tempfile::tempdir().unwrap();
     let traces = RawTraces::open([capture.folder.as_path()], &Options::default()).unwrap();
-    let (_, problems) = output::write(&traces, &[Format::Csv], output.path(), &|_, _| ()).unwrap();
+    let sources = output::Sources::new(output.path(), &[]).unwrap();
+    let (_, problems) = output::write(&traces, &[Format::Csv], &sources, output.path(), &|_, _| ()).unwrap();
     same("problem", problems, [])?;
     let mut csv =
         csv::Reader::from_path(output.path().join("stats_ui_output_agent_1_dispatch_1.csv")).unwrap();

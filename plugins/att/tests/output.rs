@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use rocprof_rs_plugin_att::options::{Format, Options};
-use rocprof_rs_plugin_att::output::{self, Summary};
+use rocprof_rs_plugin_att::output::{self, Sources, Summary};
 use rocprof_rs_plugin_att::raw::RawTraces;
 use serde_json::{Value, json};
 use support::generator::*;
@@ -23,8 +23,9 @@ struct Written {
 fn write_from(raw: &Path, formats: &[Format]) -> anyhow::Result<Written> {
     let directory = TempDir::new()?;
     let traces = RawTraces::open([raw], &Options::default())?;
+    let sources = Sources::new(env!("CARGO_MANIFEST_DIR").as_ref(), &[])?;
     let (summary, problems) =
-        output::write(&traces, formats, directory.path(), &|done, total| assert!(done <= total))?;
+        output::write(&traces, formats, &sources, directory.path(), &|done, total| assert!(done <= total))?;
     Ok(Written { directory, summary, problems })
 }
 

@@ -60,6 +60,11 @@ pub struct Binary {
 }
 
 impl Binary {
+    pub fn can_come_back(&self) -> bool {
+        self.identity != Identity::Unknown
+            && !self.path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:")
+    }
+
     /// Its content, if that very build is held open or still has its path.
     pub fn content(&self) -> Option<Mmap> {
         let checked = |file: &File| {

@@ -10,6 +10,7 @@
 //! assert_eq!(scratch.trace("out").count("select count(*) from slice where name glob 'alpha*'"), 50);
 //! ```
 
+mod captures;
 mod cargo;
 mod command;
 mod dispatches;

@@ -409,3 +409,14 @@ fn doctor_says_what_is_installed_and_that_no_hardware_was_tried() {
     let with = scratch.rocprof(["doctor"]).env("LD_LIBRARY_PATH", stand_in::folder()).run().stdout;
     assert_has(&with, &["rocprofiler-sdk 1.0.0"]);
 }
+
+#[test]
+fn sources_elsewhere_are_copied_only_if_the_user_allows_it() {
+    let scratch = with_raw(&Trace::new(Gpu::Gfx942).sample());
+    let copy = scratch.path(format!("{VIEWER}/source_0_kernels.S"));
+    assert_has(&scratch.rocprof(IMPORT).succeeds().stderr, &["/kernels.S;", "--att-source-root"]);
+    assert!(!copy.exists());
+    let allowed = scratch.rocprof(["export", "out", "--att-source-root"]).arg(e2e::checkout()).succeeds();
+    assert_has(&allowed.stderr, &["has copies of", "/kernels.S"]);
+    assert!(copy.exists());
+}

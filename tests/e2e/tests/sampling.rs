@@ -2,6 +2,8 @@
 
 #[path = "sampling/control.rs"]
 mod control;
+#[path = "sampling/keeping.rs"]
+mod keeping;
 #[path = "sampling/latecomers.rs"]
 mod latecomers;
 #[path = "sampling/metrics.rs"]

@@ -2,6 +2,8 @@
 
 use crate::mapping::Shared;
 use bytemuck::{Pod, Zeroable};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 pub const CHUNK_MAGIC: [u8; 4] = *b"RPc1";
@@ -62,7 +64,7 @@ pub const RING_MAGIC: u32 = u32::from_le_bytes(*b"RPr1");
 /// With the header, a ring stays under 1 MiB.
 pub const RING_SLOTS: usize = 7;
 pub const RING_HEADER_BYTES: usize = 4096;
-pub const RING_BYTES: usize = slot_offset(RING_SLOTS);
+pub const RING_BYTES: usize = slot_offset(RING_SLOTS) + STAMP_ROOM;
 
 pub const fn slot_offset(slot: usize) -> usize {
     RING_HEADER_BYTES + slot * CHUNK_BYTES
@@ -77,6 +79,46 @@ pub struct RingHeader {
     pub is_locked: AtomicU32,
     /// Each a [`SlotState`].
     pub slots: [AtomicU64; RING_SLOTS],
+    /// The writer's [machine](crate::clock::Machine::boot).
+    pub boot: AtomicU32,
+    /// Without a lock, these tell whether the writer lives.
+    pub pid: AtomicU32,
+    pub pid_namespace: AtomicU32,
+    /// How many bytes of each slot are in use. A [stamp](stamp_offset) follows them, unless this is 0.
+    pub slot_bytes: AtomicU32,
+}
+
+/// A [`RingHeader`] as it was at one moment.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(crate) struct RingStart {
+    pub magic: u32,
+    pub is_locked: u32,
+    pub slots: [u64; RING_SLOTS],
+    pub boot: u32,
+    pub pid: u32,
+    pub pid_namespace: u32,
+    pub slot_bytes: u32,
+}
+
+const _: () = assert!(size_of::<RingStart>() == size_of::<RingHeader>());
+
+impl RingStart {
+    pub fn read(ring: &File) -> std::io::Result<Self> {
+        let mut start = Self::zeroed();
+        ring.read_exact_at(bytemuck::bytes_of_mut(&mut start), 0).map(|()| start)
+    }
+}
+
+/// How far a ring's file reaches past its last slot.
+pub const STAMP_ROOM: usize = 8;
+
+/// Where a slot's stamp is: one more than the sequence number of the chunk that was last opened in it.
+///
+/// A tool that copies a running ring reads the stamp after the chunk, so if they agree, the slot was not reused
+/// meanwhile. Before another slot, the stamp takes the place of that chunk's header checksum.
+pub const fn stamp_offset(slot: usize, slot_bytes: usize) -> usize {
+    slot_offset(slot) + slot_bytes + std::mem::offset_of!(ChunkHeader, header_checksum)
 }
 
 // SAFETY: all of its fields are atomic integers.

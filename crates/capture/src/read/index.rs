@@ -101,15 +101,11 @@ impl Index {
 
     fn add_ring(&mut self, file: &File, path: &Arc<Path>, may_change: bool) -> Result<Option<Damage>> {
         let length = file.metadata()?.len();
-        let read_header = || {
-            let mut words = [0u64; 1 + RING_SLOTS];
-            file.read_exact_at(bytemuck::cast_slice_mut(&mut words), 0).map(|()| words)
-        };
-        let Ok([magic, states @ ..]) = read_header() else {
+        let Ok(RingStart { magic, slots: states, slot_bytes, .. }) = RingStart::read(file) else {
             // A process that is killed as it makes the file leaves it empty.
             return Ok((length > 0).then_some(Damage::CutShort));
         };
-        let mut damage = (![0, RING_MAGIC].contains(&(magic as u32))).then_some(Damage::Garbled);
+        let mut damage = (![0, RING_MAGIC].contains(&magic)).then_some(Damage::Garbled);
         for (slot, state) in
             states.into_iter().map(SlotState).enumerate().filter(|(_, state)| *state != SlotState::FREE)
         {
@@ -122,9 +118,11 @@ impl Index {
             if may_change {
                 let mut copy = vec![0; header.words as usize];
                 file.read_exact_at(bytemuck::cast_slice_mut(&mut copy), offset)?;
-                if SlotState(read_header()?[1 + slot]).sealed() == state.sealed() {
+                if SlotState(RingStart::read(file)?.slots[slot]).sealed() == state.sealed() {
                     self.add(header, copy.len(), Place::Memory(copy.into()));
                 }
+            } else if slot_bytes != 0 && was_reused(file, stamp_offset(slot, slot_bytes as usize), &header) {
+                // The chunk is in a file by now, if that was copied late enough.
             } else {
                 damage = self.add_stored(header, path, offset, length, false).or(damage);
             }
@@ -194,6 +192,13 @@ impl Index {
     }
 }
 
+/// Whether a later chunk took the slot while the ring was being copied, so that it holds parts of both.
+fn was_reused(ring: &File, stamp_offset: usize, header: &ChunkHeader) -> bool {
+    let mut stamp = [0; 4];
+    ring.read_exact_at(&mut stamp, stamp_offset as u64).is_ok()
+        && ![0, header.sequence.wrapping_add(1)].contains(&u32::from_le_bytes(stamp))
+}
+
 #[derive(Clone, Copy)]
 enum Damage {
     CutShort,
@@ -201,7 +206,7 @@ enum Damage {
 }
 
 /// Only plain files: opening a pipe that someone left in a capture would hang.
-pub(super) fn files(folder: &Path, suffix: &str) -> Vec<PathBuf> {
+pub(crate) fn files(folder: &Path, suffix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut paths: Vec<_> = entries
         .filter(|path| path.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes()) && path.is_file())
@@ -210,7 +215,7 @@ pub(super) fn files(folder: &Path, suffix: &str) -> Vec<PathBuf> {
     paths
 }
 
-pub(super) fn header_at(file: &File, offset: u64) -> Option<ChunkHeader> {
+fn header_at(file: &File, offset: u64) -> Option<ChunkHeader> {
     let mut header: ChunkHeader = bytemuck::Zeroable::zeroed();
     file.read_exact_at(bytemuck::bytes_of_mut(&mut header), offset).ok().map(|()| header)
 }

@@ -3,6 +3,7 @@
 //! [`Capture::open`] finds the chunks and reads the definitions. A [`Loader`] then fetches one chunk at a time,
 //! and [`Capture::records`] decodes it. No length in a file decides an allocation beyond one chunk.
 
+mod completeness;
 mod decode;
 mod definitions;
 mod index;
@@ -14,14 +15,18 @@ mod timeline;
 pub use decode::{BeginKind, Leaf, Record, Records, StoredEvent};
 pub use definitions::{Definitions, Edge, FrameDef, Label, Note, OperationDef, TrackDef};
 pub use index::Chunk;
+pub(crate) use index::files;
 pub use loader::Loader;
 pub use raw::raw_records;
-pub(crate) use raw_writers::RawWriters;
+pub(crate) use raw_writers::{RawWriters, process_of};
 
 use crate::control::Control;
 use crate::format::{DEFINITIONS_STREAM, Identity, ProcessRole};
+use crate::liveness::{Liveness, Site};
+use crate::resolved::Resolved;
 use crate::session::{NewerFormat, Session, SessionEnd};
 use anyhow::{Result, ensure};
+use completeness::Completeness;
 use index::Index;
 use std::path::Path;
 use timeline::Timelines;
@@ -84,7 +89,7 @@ impl Capture {
                 Err(error) if error.is::<NewerFormat>() => return Err(error),
                 Err(error) => {
                     capture.problems.push(format!("{error:#}"));
-                    Session { dir, info: Default::default(), machine: Default::default() }
+                    Session::at(dir, Default::default())
                 }
             });
         }
@@ -102,15 +107,20 @@ impl Capture {
             self.problems.push(format!("{error:#}"));
             None
         });
-        let is_live = Control::is_live(&session.dir);
-        let may_change = is_live.unwrap_or(end.is_none());
+        let liveness = session.liveness();
+        let is_early_copy = liveness == Liveness::Unknown && session.site() == Site::Copy;
+        let may_change = liveness != Liveness::Ended && !is_early_copy;
         let first = self.processes.len();
-        for folder in [session.dir.clone()].into_iter().chain(session.resolved_folders()) {
-            let index = Index::of(&folder, |_| true, may_change, &mut self.problems);
-            for streams in index.into_processes() {
-                self.add_process(&session, streams);
-            }
+        self.add_folder(&session, &session.dir, |_| true, may_change);
+        let mut resolved = Vec::new();
+        for folder in session.resolved_folders() {
+            let found =
+                Resolved::read(&folder).inspect_err(|error| self.problems.push(format!("{error:#}"))).ok();
+            let own = found.as_ref().and_then(|found| found.files.as_ref());
+            self.add_folder(&session, &folder, |file| own.is_none_or(|own| own.has(&folder, file)), false);
+            resolved.extend(found.map(|found| (folder, found)));
         }
+        self.problems.extend(Completeness { session: &session, liveness, resolved: &resolved }.problems());
         let processes = &mut self.processes[first..];
         processes.sort_by_key(|process| (process.identity.machine.point.nanos, process.identity.pid));
 
@@ -120,8 +130,12 @@ impl Capture {
         let incomplete = processes.iter().flat_map(|process| &process.streams).filter(has_gaps).count();
         let evicts = session.info.limit.is_some_and(|limit| limit.keep == crate::session::Keep::Latest);
         if incomplete > 0 && !evicts {
-            self.problems
-                .push(format!("{}: chunks are missing from {incomplete} streams", session.dir.display()));
+            let cause =
+                if is_early_copy { ", since it was copied while it was recorded: copy it again" } else { "" };
+            self.problems.push(format!(
+                "{}: chunks are missing from {incomplete} streams{cause}",
+                session.dir.display()
+            ));
         }
         let stored = end.as_ref().map_or([0; 2], |end| [end.dropped, end.drop_cause]);
         let [dropped, cause] = Control::read_losses(&session.dir).unwrap_or_default().max(stored);
@@ -130,7 +144,7 @@ impl Capture {
             errno => std::io::Error::from_raw_os_error(errno as i32).to_string(),
         };
         let (created, is_live, has_evicted) =
-            (session.machine.point.nanos, is_live == Some(true), evicts && incomplete > 0);
+            (session.machine.point.nanos, liveness == Liveness::Alive, evicts && incomplete > 0);
         self.sessions.push(SessionRecord {
             session,
             end,
@@ -140,6 +154,18 @@ impl Capture {
             drop_cause,
             has_evicted,
         });
+    }
+
+    fn add_folder(
+        &mut self,
+        session: &Session,
+        folder: &Path,
+        is_wanted: impl Fn(&Path) -> bool,
+        may_change: bool,
+    ) {
+        for streams in Index::of(folder, is_wanted, may_change, &mut self.problems).into_processes() {
+            self.add_process(session, streams);
+        }
     }
 
     fn add_process(&mut self, session: &Session, mut streams: Vec<Stream>) {

@@ -4,12 +4,12 @@ use super::files::{ChunkFile, Folder};
 use super::ring::Ring;
 use crate::control::Page;
 use crate::format::*;
-use rustix::fs::{FlockOperation, flock};
+use crate::liveness::{self, Liveness};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 /// While chunks keep coming, polling spares their writers the system call that wakes us.
@@ -107,16 +107,13 @@ impl Drain {
         Ok(moved)
     }
 
-    /// Empties and deletes the rings of processes that have ended or executed another program. Where the
-    /// file system has no locks to tell that by, rings stay, and are read as they are.
+    /// Empties and deletes the rings of processes that have ended or executed another program.
     fn retire_orphans(&mut self) {
         self.find_rings();
         let mut rings = std::mem::take(&mut self.rings);
         rings.retain(|path, ring| {
-            let header = ring.header();
-            let has_lock = header.magic.load(Acquire) == RING_MAGIC && header.is_locked.load(Relaxed) != 0;
-            let Some(file) = open(path) else { return path.exists() };
-            let is_orphan = has_lock && flock(&file, FlockOperation::NonBlockingLockExclusive).is_ok();
+            let Some(writer) = liveness::of_ring(path) else { return path.exists() };
+            let is_orphan = writer == Liveness::Ended;
             !(is_orphan && self.empty(ring, |_| true).is_ok() && fs::remove_file(path).is_ok())
         });
         self.rings = rings;

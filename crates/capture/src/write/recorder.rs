@@ -75,7 +75,8 @@ impl Recorder {
         mut records: Vec<(Reach, &'static [u64])>,
     ) -> &'static Self {
         let process = RandomState::new().hash_one((identity.pid, crate::clock::now()));
-        let destination = Destination { folder, control, process, pid: identity.pid };
+        let destination =
+            Destination { folder, control, process, pid: identity.pid, boot: identity.machine.boot() };
         records.insert(0, (Reach::None, Definition::Process(identity).encode().leak()));
         let stream = Some(Stream::new(destination, DEFINITIONS_STREAM, 2));
         Box::leak(Box::new(Self {
@@ -199,6 +200,11 @@ impl RawWriter {
         let destination = Destination { folder: &folder.0, ..recorder.destination };
         // The launcher does not drain these, so more slots would gain nothing.
         Self(Stream::new(destination, recorder.streams_made.fetch_add(1, SeqCst) + 1, 1))
+    }
+
+    /// Tidies its ring away. The child of a fork must drop it instead, since the ring is still its parent's.
+    pub fn close(self) {
+        self.0.close();
     }
 
     /// Stores the concatenation of `parts`, and returns whether there was room.

@@ -3,10 +3,13 @@
 use super::cursor::Cursor;
 use super::files::{FileName, Folder, append};
 use super::handoff::Slot;
+use super::stream::Destination;
 use crate::format::*;
+use crate::liveness;
 use crate::mapping::Mapping;
 use rustix::fs::{self, FlockOperation, IFlags, OFlags};
 use rustix::io::Result;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// Written over every part of a ring before it is used. That reserves the blocks, so that a full disk gives
@@ -27,7 +30,7 @@ impl Ring {
     }
 
     pub fn header(&self) -> &RingHeader {
-        self.0.head()
+        self.0.get(0)
     }
 
     pub fn slot(&self, slot: usize) -> Slot<'_> {
@@ -39,6 +42,10 @@ impl Ring {
         let mut slots: [_; RING_SLOTS] = std::array::from_fn(|slot| (self.slot(slot).state(), slot));
         slots.sort_unstable();
         slots.into_iter().filter(|(state, _)| *state != SlotState::FREE)
+    }
+
+    fn stamp(&self, slot: usize) -> &AtomicU32 {
+        self.0.get(stamp_offset(slot, self.header().slot_bytes.load(Relaxed) as usize))
     }
 
     fn chunk_header(&self, slot: usize) -> ChunkHeader {
@@ -82,26 +89,36 @@ impl OwnRing {
         self.slots_grown
     }
 
-    fn create(&self, folder: &Folder) -> Result<Ring> {
+    fn create(&self, Destination { folder, boot, pid, .. }: Destination) -> Result<Ring> {
         let file = folder.open_file(&self.name, OFlags::CREATE | OFlags::EXCL)?;
         // On Btrfs, rewriting a block would need a new one. Other file systems refuse the flag.
         let _ = fs::ioctl_getflags(&file).and_then(|flags| fs::ioctl_setflags(&file, flags | IFlags::NOCOW));
         let is_locked = fs::flock(&file, FlockOperation::NonBlockingLockExclusive).is_ok();
-        let ring = append(&file, 0, [&zeros()[..RING_HEADER_BYTES], &[]]).and_then(|_| Ring::map(&file));
+        let ring = append(&file, 0, [&zeros()[..RING_HEADER_BYTES + STAMP_ROOM], &[]])
+            .and_then(|_| Ring::map(&file));
         let ring = ring.inspect_err(|_| self.delete(folder))?;
         ring.header().is_locked.store(is_locked.into(), Relaxed);
+        ring.header().boot.store(boot, Relaxed);
+        ring.header().pid.store(pid, Relaxed);
+        ring.header().pid_namespace.store(if is_locked { 0 } else { liveness::pid_namespace() }, Relaxed);
+        ring.header().slot_bytes.store(CHUNK_BYTES as u32, Relaxed);
         ring.header().magic.store(RING_MAGIC, Release);
         Ok(ring)
     }
 
     /// Adds a free slot to the file.
-    pub fn grow(&mut self, folder: &Folder) -> Result<()> {
+    pub fn grow(&mut self, destination: Destination) -> Result<()> {
+        let folder = destination.folder;
         let ring = match &self.ring {
             Some(ring) => ring,
-            None => self.ring.insert(self.create(folder)?),
+            None => self.ring.insert(self.create(destination)?),
         };
         let offset = slot_offset(self.slots_grown);
-        append(&folder.open_file(&self.name, OFlags::empty())?, offset as u64, [zeros(), &[]])?;
+        append(
+            &folder.open_file(&self.name, OFlags::empty())?,
+            (offset + STAMP_ROOM) as u64,
+            [zeros(), &[]],
+        )?;
         // Most threads never fill their first chunk; one that has will fill the next.
         if self.slots_grown > 0 {
             ring.0.prefault(offset, CHUNK_BYTES);
@@ -140,9 +157,11 @@ impl OwnRing {
     }
 
     /// Starts a chunk in a free slot.
-    pub fn open(&mut self, slot: usize, header: ChunkHeader) {
+    pub fn open(&mut self, slot: usize, mut header: ChunkHeader) {
         self.seal();
         let Some(ring) = self.ring.as_ref().filter(|_| slot < self.slots_grown) else { return };
+        ring.stamp(slot).store(header.sequence.wrapping_add(1), Relaxed);
+        header.header_checksum = slot.checked_sub(1).map_or(0, |before| ring.stamp(before).load(Relaxed));
         // SAFETY: the file covers the slot, and the cursor is replaced before the slot is sealed or unmapped.
         let start = || unsafe { Cursor::start(ring.0.at(slot_offset(slot), CHUNK_BYTES), header) };
         self.cursor = ring.slot(slot).open(header.sequence, start);

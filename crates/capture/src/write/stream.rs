@@ -22,6 +22,7 @@ pub struct Destination {
     pub control: &'static Page,
     pub process: u64,
     pub pid: u32,
+    pub boot: u32,
 }
 
 pub struct Stream {
@@ -103,7 +104,7 @@ impl Stream {
 
     /// A free slot. An error without a number is the size limit.
     fn make_room(&mut self) -> Result<usize, Option<Errno>> {
-        let Destination { folder, control, .. } = self.destination;
+        let Destination { control, .. } = self.destination;
         let limit = control.budget.keep_first.load(Relaxed);
         if limit != 0 && self.number != DEFINITIONS_STREAM {
             let charge = |used| Some(if used < limit { used + CHUNK_BYTES as u64 } else { SPENT });
@@ -115,7 +116,7 @@ impl Stream {
             return Ok(slot);
         }
         let grown = if self.ring.slots_grown() < self.most_slots {
-            self.ring.grow(folder)
+            self.ring.grow(self.destination)
         } else {
             Err(Errno::NOSPC)
         };

@@ -1,7 +1,7 @@
 //! Each raw record and each attached file goes to one part.
 
 use super::*;
-use rocprof_rs_capture::backlog::{Backlog, Input};
+use rocprof_rs_capture::backlog::{Backlog, Task};
 use rocprof_rs_capture::write::{RawFolder, RawWriter};
 use std::fs;
 
@@ -19,13 +19,13 @@ fn attach(session: &Session, name: &str) {
 }
 
 /// Returns how many processes, and which files, a resolver would see.
-fn resolve(backlog: &Backlog, input: Option<Input>) -> (usize, Vec<String>) {
-    let (input, scratch) = (input.unwrap(), TempDir::new().unwrap());
-    let files = fs::read_dir(backlog.attachments_of(&input, &scratch.path().join("files")).unwrap());
+fn resolve(backlog: &Backlog, task: Option<Task>) -> (usize, Vec<String>) {
+    let (task, scratch) = (task.unwrap(), TempDir::new().unwrap());
+    let files = fs::read_dir(backlog.attachments_of(&task.input, &scratch.path().join("files")).unwrap());
     let names = files.into_iter().flatten().map(|file| file.unwrap().file_name().into_string().unwrap());
     let names = names.collect();
-    backlog.commit(&input, TempDir::new().unwrap().path()).unwrap();
-    (input.processes.len(), names)
+    task.commit(TempDir::new().unwrap().path(), Default::default()).unwrap();
+    (task.input.processes.len(), names)
 }
 
 #[test]
@@ -38,10 +38,10 @@ fn attached_files_stay_with_their_records_and_are_resolved_once() {
         drop(process(session));
         attach(session, name);
         assert!(open().next_part().is_none());
-        assert_eq!(resolve(&open(), open().next_draft(true)), (2, vec![name.to_owned()]));
+        assert_eq!(resolve(&open(), open().next_draft()), (2, vec![name.to_owned()]));
         drop(running);
         assert_eq!(resolve(&open(), open().next_part()), (2, vec![name.to_owned()]));
-        assert!(open().next_part().is_none() && open().next_draft(true).is_none());
+        assert!(open().next_part().is_none() && open().next_draft().is_none());
         assert!(!session.raw("p").exists());
     }
 }
@@ -53,8 +53,8 @@ fn the_loser_of_a_race_deletes_no_record_that_the_winner_lacks() {
     let open = || Backlog::open(session, "p").unwrap();
     let (winner, loser) = (open(), open());
     drop(process(session));
-    let input = winner.next_part();
+    let task = winner.next_part();
     drop(process(session));
-    assert_eq!((resolve(&winner, input).0, resolve(&loser, loser.next_part()).0), (1, 2));
-    assert_eq!(open().next_part().unwrap().processes.len(), 1);
+    assert_eq!((resolve(&winner, task).0, resolve(&loser, loser.next_part()).0), (1, 2));
+    assert_eq!(open().next_part().unwrap().input.processes.len(), 1);
 }

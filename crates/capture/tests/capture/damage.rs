@@ -107,3 +107,27 @@ fn a_newer_format_is_refused_by_its_number() {
     let error = Capture::open(output.path()).err().unwrap().to_string();
     assert!(error.contains("format version 7") && error.contains("upgrade"), "{error}");
 }
+
+#[test]
+fn a_slot_that_was_reused_while_its_ring_was_copied_is_left_out() {
+    let fixture = Fixture::new(None);
+    let mut writer = fixture.writer();
+    write_ranges(&mut writer, 0..100);
+    let ring = file_ending(fixture.output.path(), "-1.ring");
+    let early = fs::read(&ring).unwrap();
+    write_ranges(&mut writer, 100..RANGES);
+    let copy = TempDir::new().unwrap();
+    let dir = copy.path().join("capture/main");
+    fs::create_dir_all(&dir).unwrap();
+    for file in
+        [file_ending(fixture.output.path(), "session.json"), file_ending(fixture.output.path(), "-0.ring")]
+    {
+        fs::copy(&file, dir.join(file.file_name().unwrap())).unwrap();
+    }
+    // The copying tool stalls after the first chunk's header.
+    let torn = [&early[..4096 + 64], &fs::read(&ring).unwrap()[4096 + 64..]].concat();
+    for (bytes, ranges) in [(early, 100), (torn, 0)] {
+        fs::write(dir.join(ring.file_name().unwrap()), bytes).unwrap();
+        assert_eq!(read_ranges(copy.path()).0, Vec::from_iter(0..ranges));
+    }
+}

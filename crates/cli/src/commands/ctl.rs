@@ -58,9 +58,7 @@ impl Args {
             return print_status(&sessions);
         }
         // With no launcher, processes may start at any time.
-        let is_open = |session: &&Session| {
-            !session.info.has_launcher || capture::is_running(session) || has_processes(session)
-        };
+        let is_open = |session: &&Session| !session.info.has_launcher || session.is_in_use();
         let (here, elsewhere): (Vec<_>, Vec<_>) =
             sessions.iter().filter(is_open).partition(|session| is_here(session));
         let hosts =
@@ -87,15 +85,10 @@ fn is_here(session: &Session) -> bool {
     session.machine.host == Machine::this().host
 }
 
-/// Descendants may record after the program has ended.
-fn has_processes(session: &Session) -> bool {
-    remote::status(session).is_ok_and(|status| status.is_live)
-}
-
 fn print_status(sessions: &[Session]) -> Result<ExitCode> {
     let mut lines = String::new();
     for session in sessions {
-        let state = match (is_here(session), capture::is_running(session)) {
+        let state = match (is_here(session), session.is_in_use()) {
             (true, _) => describe(remote::status(session)?, session.info.has_launcher),
             (false, true) => format!("running on {}", printable(&session.machine.host)),
             (false, false) => "ended".into(),

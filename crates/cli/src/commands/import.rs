@@ -42,7 +42,7 @@ impl Args {
         interrupt::watch("interrupted".into(), || false);
         let host = launch::load_plugins(&config)?;
 
-        let command = secrets::mask([plugin.as_ref(), input.as_os_str()]);
+        let command = secrets::command_line([plugin.as_ref(), input.as_os_str()], false);
         let placeholders = Placeholders { command: &command, pid: std::process::id(), rank: None };
         let subject =
             Subject { placeholders, plan: &config.plan, ranks: None, has_launcher: true, is_import: true };
@@ -55,7 +55,7 @@ impl Args {
         if config.no_output {
             return Ok(ExitCode::SUCCESS);
         }
-        host.resolve(&session, true)?;
+        host.resolve(&session)?;
         let (directory, selection) = (&claim.directory, &Selection::default());
         let outcome = Analysis { host, config: &config, directory, selection }.run(Exports::To(directory))?;
         outcome.summarise();

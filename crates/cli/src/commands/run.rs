@@ -62,7 +62,7 @@ impl Args {
         let held = Held::new(&program)?;
         let host = launch::load_plugins(&config)?;
         launch::preflight(host, &mut config, program.command())?;
-        let command = secrets::mask(program.command());
+        let command = secrets::command_line(program.command(), config.plan.whole_command);
         let placeholders = Placeholders { command: &command, pid: held.pid(), rank: rank.as_ref() };
         let subject =
             Subject { placeholders, plan: &config.plan, ranks, has_launcher: true, is_import: false };
@@ -148,6 +148,7 @@ impl Launcher {
         if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(|| self.conclude(claim))) {
             console::say(Severity::Error, format!("{error:#}"));
         }
+        self.session.close_if_ended();
         self.host.take_messages().into_iter().for_each(|(severity, text)| console::say(severity, text));
         status
     }
@@ -161,11 +162,11 @@ impl Launcher {
             return Ok(());
         }
         // Each rank resolves its own session, on the machine that has the program's files.
-        if let Err(error) = self.host.resolve(&self.session, true) {
+        if let Err(error) = self.host.resolve(&self.session) {
             console::say(Severity::Error, format!("{error:#}"));
         }
         match claim.leave() {
-            Turn::Export(_presence) => {
+            Turn::Export(_marker) => {
                 let selection = &Selection::default();
                 let analysis = Analysis { host: self.host, config: &self.config, directory, selection };
                 let outcome = analysis.run(Exports::To(directory))?;

@@ -38,7 +38,7 @@ impl CannotRun {
     pub fn new(program: &Program, error: &io::Error) -> Self {
         let is_missing = error.kind() == ErrorKind::NotFound;
         let why = if is_missing { "its interpreter or loader is missing".into() } else { error.to_string() };
-        Self { name: secrets::mask(&program.command[..1]).concat(), why, is_missing }
+        Self { name: secrets::command_line(&program.command[..1], false).concat(), why, is_missing }
     }
 
     /// The status that a shell would give.
@@ -52,7 +52,11 @@ impl Program {
     pub fn find(command: Vec<OsString>) -> Result<Self, CannotRun> {
         let name = Path::new(&command[0]);
         let refuse = |is_missing, why: &str| {
-            Err(CannotRun { name: secrets::mask([name]).concat(), why: why.to_owned(), is_missing })
+            Err(CannotRun {
+                name: secrets::command_line([name], false).concat(),
+                why: why.to_owned(),
+                is_missing,
+            })
         };
         let file = if name.as_os_str().as_bytes().contains(&b'/') { Some(name.into()) } else { search(name) };
         let Some(file) = file else {

@@ -1,12 +1,12 @@
 //! How launchers get a place in an output directory, and which of them exports.
 
 use super::placeholders::local_time;
-use super::presence::{self, Presence};
 use super::retire::{agree, retire};
 use super::run_file::{self, RunFile};
 use crate::{capture, console};
 use anyhow::{Context, Result, bail, ensure};
-use rocprof_rs_capture::session::CAPTURE_DIR;
+use rocprof_rs_capture::liveness::Marker;
+use rocprof_rs_capture::session::{CAPTURE_DIR, Session};
 use rocprof_rs_host::rank::Rank;
 use std::ffi::OsString;
 use std::fs;
@@ -34,13 +34,13 @@ pub struct Seat {
 pub struct Claim {
     pub directory: PathBuf,
     seat: Seat,
-    presence: Presence,
+    marker: Marker,
 }
 
 /// What is left for a launcher to do once its own session is complete.
 pub enum Turn {
     /// It is the last. The directory stays in use until the marker is dropped.
-    Export(Presence),
+    Export(Marker),
     /// It is the last so far, but more ranks may yet start.
     Early,
     Nothing,
@@ -76,7 +76,7 @@ impl Seat {
         let capture = directory.join(CAPTURE_DIR);
         for _ in 0..MOST_TRIES {
             let other = match self.enter(directory)? {
-                Ok(presence) => return Ok(Claim { directory: directory.to_owned(), seat: self, presence }),
+                Ok(marker) => return Ok(Claim { directory: directory.to_owned(), seat: self, marker }),
                 Err(other) => other,
             };
             let is_busy = || u64::from(self.finds_busy(directory, &other));
@@ -132,9 +132,9 @@ impl Seat {
         let mut directory = base.to_owned();
         for number in (2..).map(|number: u64| format!("-{number}")) {
             if !(self.is_alone() && directory.exists())
-                && let Ok(presence) = self.enter(&directory)?
+                && let Ok(marker) = self.enter(&directory)?
             {
-                return Ok(Claim { directory, seat: self, presence });
+                return Ok(Claim { directory, seat: self, marker });
             }
             directory = OsString::from_iter([base.as_os_str(), number.as_ref()]).into();
         }
@@ -142,7 +142,7 @@ impl Seat {
     }
 
     /// Joins this job's capture, making it if there is none; or gives the run that is in the way.
-    fn enter(&self, directory: &Path) -> Result<Result<Presence, RunFile>> {
+    fn enter(&self, directory: &Path) -> Result<Result<Marker, RunFile>> {
         let capture = directory.join(CAPTURE_DIR);
         let context = || unwritable(directory);
         ensure!(!directory.is_file(), "{}: it is a file", context());
@@ -150,7 +150,7 @@ impl Seat {
         for tries in 0..MOST_TRIES {
             match RunFile::read(&capture).with_context(context)? {
                 Some(run) if !self.belongs_to(&run, &capture) => return Ok(Err(run)),
-                Some(run) => match Presence::enter(&capture, &self.name) {
+                Some(run) => match Marker::take(&capture, &self.name) {
                     Err(error) if error.kind() == ErrorKind::NotFound => {}
                     entered => return Ok(entered.with_context(context)?.ok_or(run)),
                 },
@@ -171,17 +171,17 @@ impl Seat {
     /// Two jobs may have the same id, but a capture that has all its ranks is not waiting for this one.
     fn belongs_to(&self, run: &RunFile, capture: &Path) -> bool {
         (&run.job, run.launchers) == (&self.run.job, self.run.launchers)
-            && sessions(&presence::names(capture)).count() < run.launchers as usize
+            && sessions(&Marker::names(capture)).count() < run.launchers as usize
     }
 
     fn finds_busy(&self, directory: &Path, other: &RunFile) -> bool {
         let capture = directory.join(CAPTURE_DIR);
-        let names = presence::names(&capture);
+        let names = Marker::names(&capture);
         // One job may profile twice, and its fast ranks come back before its slow ones have begun.
         let expected = if other.job == self.run.job { other.launchers } else { 1 };
         (other.age() < LATEST_ARRIVAL && sessions(&names).count() < expected as usize)
-            || names.iter().any(|name| presence::is_alive(&capture, name))
-            || capture::is_recording(directory)
+            || names.iter().any(|name| Marker::is_alive(&capture, name))
+            || capture::sessions(directory).is_ok_and(|sessions| sessions.iter().any(Session::is_in_use))
     }
 }
 
@@ -195,7 +195,7 @@ fn sessions(names: &[String]) -> impl Iterator<Item = &String> {
 
 /// Whether no launcher of the run in `directory` has done this before.
 pub fn is_first_to(directory: &Path, action: &str) -> bool {
-    !matches!(Presence::enter(&directory.join(CAPTURE_DIR), action), Ok(None))
+    !matches!(Marker::take(&directory.join(CAPTURE_DIR), action), Ok(None))
 }
 
 impl Claim {
@@ -223,15 +223,15 @@ impl Claim {
 
     /// Marks this launcher's session as complete. Nobody waits for a rank that is dead or has not begun.
     pub fn leave(self) -> Turn {
-        let Self { directory, seat, presence } = self;
+        let Self { directory, seat, marker } = self;
         if seat.is_alone() {
-            return Turn::Export(presence);
+            return Turn::Export(marker);
         }
         // Of two that end together, at least one sees that the other has.
-        drop(presence);
+        drop(marker);
         let capture = directory.join(CAPTURE_DIR);
-        let names = presence::names(&capture);
-        if sessions(&names).any(|name| presence::is_alive(&capture, name)) {
+        let names = Marker::names(&capture);
+        if sessions(&names).any(|name| Marker::is_alive(&capture, name)) {
             return Turn::Nothing;
         }
         let arrived = sessions(&names).count();
@@ -240,14 +240,14 @@ impl Claim {
             return Turn::Early;
         }
         let ours = format!("{EXPORT_PREFIX}{arrived}");
-        let Ok(Some(turn)) = Presence::enter(&capture, &ours) else { return Turn::Nothing };
+        let Ok(Some(turn)) = Marker::take(&capture, &ours) else { return Turn::Nothing };
         // An export that lacks this rank must not finish after ours.
         let is_earlier = |name: &&String| {
             name.strip_prefix(EXPORT_PREFIX)
                 .and_then(|count| count.parse().ok())
                 .is_some_and(|count: usize| count < arrived)
         };
-        while names.iter().filter(is_earlier).any(|name| presence::is_alive(&capture, name)) {
+        while names.iter().filter(is_earlier).any(|name| Marker::is_alive(&capture, name)) {
             std::thread::sleep(RETRY_AFTER * 10);
         }
         Turn::Export(turn)

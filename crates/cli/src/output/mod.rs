@@ -4,7 +4,6 @@ pub mod claim;
 pub mod flags;
 mod ledger;
 pub mod placeholders;
-pub mod presence;
 mod retire;
 mod run_file;
 pub mod staging;

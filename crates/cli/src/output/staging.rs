@@ -1,8 +1,8 @@
 //! Exports are written in a hidden folder, and appear in the output directory only once they are whole.
 
-use super::ledger::Ledger;
-use super::presence::{self, Presence};
+use super::ledger::{Entry, Ledger};
 use anyhow::{Context, Result};
+use rocprof_rs_capture::liveness::Marker;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
@@ -38,7 +38,7 @@ pub fn sweep(directory: &Path) {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     for entry in entries.filter(|entry| entry.file_name().as_bytes().starts_with(PREFIX.as_bytes())) {
         let folder = entry.path();
-        if folder.join(FILES).exists() && !presence::is_alive(&folder, WRITER) {
+        if folder.join(FILES).exists() && !Marker::is_alive(&folder, WRITER) {
             _ = fs::remove_dir_all(folder);
         }
     }
@@ -46,7 +46,7 @@ pub fn sweep(directory: &Path) {
 
 /// The folder of one exporter. It is deleted when dropped.
 pub struct Staging {
-    _writer: Option<Presence>,
+    _writer: Option<Marker>,
     folder: TempDir,
     directory: PathBuf,
 }
@@ -77,7 +77,7 @@ impl Staging {
         let mut create = || {
             let folder = TempDir::with_prefix_in(PREFIX, directory)?;
             folders.push(folder.path().to_owned());
-            let writer = Presence::enter(folder.path(), WRITER)?;
+            let writer = Marker::take(folder.path(), WRITER)?;
             fs::create_dir(folder.path().join(FILES))?;
             std::io::Result::Ok(Self { _writer: writer, folder, directory: directory.to_owned() })
         };
@@ -101,7 +101,7 @@ impl Staging {
             let (wanted, given) = if !file.file_type().is_dir() {
                 let wanted = top.apply(path).unwrap_or(path.to_owned());
                 let given = self.free_file(&wanted, &ledger);
-                entries.push((given.clone(), file.metadata()?.len()));
+                entries.push(Entry::new(given.clone(), file.path())?);
                 sources.push(file.path().to_owned());
                 (wanted, given)
             } else if file.depth() == 1 {
@@ -124,7 +124,7 @@ impl Staging {
         if !entries.is_empty() {
             ledger.add(&entries)?;
         }
-        for (source, (given, _)) in sources.into_iter().zip(entries) {
+        for (source, Entry(given, ..)) in sources.into_iter().zip(entries) {
             let target = self.directory.join(&given);
             super::move_file(&source, &target)
                 .with_context(|| format!("cannot write {}", target.display()))?;
@@ -138,7 +138,7 @@ impl Staging {
         let stem = wanted.with_file_name(wanted.file_stem().unwrap_or_default());
         let mut names =
             numbered(&stem).map(|name| name.with_added_extension(wanted.extension().unwrap_or_default()));
-        names.find(|name| self.is_unused(name) || ledger.owns(name)).expect("the numbers do not end")
+        names.find(|name| self.is_unused(name) || ledger.may_replace(name)).expect("the numbers do not end")
     }
 
     /// `gpu`, or else `gpu-2` and so on.

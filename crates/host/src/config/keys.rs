@@ -10,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 pub struct Keys(IndexMap<String, OptionSpec>);
 
 /// The keys of the host itself, other than `window`.
-pub(super) fn of_the_host() -> [(&'static str, OptionSpec); 7] {
+pub(super) fn of_the_host() -> [(&'static str, OptionSpec); 8] {
     let limit = OptionSpec::new(ValueType::Size, "The most that one launcher records");
     let keep = OptionSpec::new(ValueType::Choice, "Which events to keep once the limit is reached");
     let choices = vec!["first".into(), "latest".into()];
@@ -26,6 +26,10 @@ pub(super) fn of_the_host() -> [(&'static str, OptionSpec); 7] {
         ),
         ("capture.limit", OptionSpec { min: Some("1MiB".into()), ..limit }),
         ("capture.keep", OptionSpec { choices, default: Some("first".into()), ..keep }),
+        (
+            "capture.whole_command",
+            OptionSpec::new(ValueType::Bool, "Store and show whole command lines, secrets included"),
+        ),
         (
             "report.truncate_kernels",
             OptionSpec::new(ValueType::Bool, "Name kernels without templates or arguments"),

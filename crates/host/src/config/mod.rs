@@ -99,6 +99,7 @@ impl Config {
             windows: settings.windows.iter().flat_map(|(windows, _)| windows).cloned().collect(),
             paused: settings.value("paused") == true,
             limit,
+            whole_command: settings.value("capture.whole_command") == true,
         };
         let broken = catalog.broken.iter().map(|broken| broken.message());
         Ok(Self {

@@ -47,9 +47,10 @@ impl Host {
         self.prepare_raw_records(session);
         let request = ImportRequest { input: input.into() };
         self.run_emitting(plugin, names::IMPORT, &request, session, &session.dir, ProcessRole::Launcher)
+            .map(|_: IgnoredAny| ())
     }
 
-    pub(super) fn run_emitting(
+    pub(super) fn run_emitting<Reply: DeserializeOwned>(
         &self,
         plugin: &str,
         job: &str,
@@ -57,20 +58,20 @@ impl Host {
         session: &Session,
         folder: &Path,
         role: ProcessRole,
-    ) -> Result<()> {
+    ) -> Result<Reply> {
         // A page of its own: the run's size limit does not apply, and a drop here is an error.
         let control: &Page = Box::leak(Box::default());
         self.write_to(session, folder, control, role);
         gate::open_for_job();
-        let outcome = self.run_job::<_, IgnoredAny>(plugin, job, request, None);
+        let outcome = self.run_job(plugin, job, request, None);
         self.stop_writing();
-        outcome?;
+        let reply = outcome?;
         let cause = std::io::Error::from_raw_os_error(control.losses.cause.load(Relaxed) as i32);
         ensure!(
             cause.raw_os_error() == Some(0),
             "{plugin}: cannot write in {}: {cause}",
             session.dir.display()
         );
-        Ok(())
+        Ok(reply)
     }
 }

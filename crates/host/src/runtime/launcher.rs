@@ -7,10 +7,10 @@ use anyhow::Result;
 use rocprof_rs_capture::clock::{Machine, Point};
 use rocprof_rs_capture::control::{Control, Page};
 use rocprof_rs_capture::format::{Definition, Identity, ProcessRole};
+use rocprof_rs_capture::liveness::PageLock;
 use rocprof_rs_capture::session::Session;
-use rocprof_rs_capture::write::Drain;
+use rocprof_rs_capture::write::{Drain, RawWriter};
 use rocprof_rs_plugin_api::{Place, Severity};
-use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -22,7 +22,7 @@ static STOP_DRAINING: AtomicBool = AtomicBool::new(false);
 pub struct Recording {
     host: &'static Host,
     control: &'static Page,
-    control_lock: File,
+    control_lock: PageLock,
     drain: JoinHandle<()>,
 }
 
@@ -63,6 +63,7 @@ impl Host {
         let recorder = emit::recorder();
         recorder.define(&Definition::Calibration(Point::now()));
         emit::redirect(recorder.redirected("".as_ref(), Box::leak(Box::default()), Identity::default()));
+        emit::release_raw_writers(RawWriter::close);
         recorder.close();
     }
 }
@@ -88,6 +89,6 @@ impl Recording {
         // A drain that has panicked leaves the rings, which are read as they are.
         let _ = self.drain.join();
         // From now on, a session that is live has a descendant in it.
-        let _ = self.control_lock.unlock();
+        self.control_lock.release();
     }
 }

@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 /// Only a process in which this variable names a session records.
@@ -85,6 +86,7 @@ fn start() -> Result<()> {
     let session = std::env::var_os(SESSION_VARIABLE).filter(|session| !session.is_empty());
     let (Some(dir), Some(handover)) = (session, std::env::var_os(PLAN_VARIABLE)) else { return Ok(()) };
     let Handover { plan, has_launcher, ranks, mut variables } = serde_json::from_slice(handover.as_bytes())?;
+    SHOWS_WHOLE_COMMAND.store(plan.whole_command, Release);
     let (dir, identity) = (PathBuf::from(dir), identity());
     if identity.rank.zip(ranks).is_some_and(|(rank, ranks)| !ranks.contains(&rank)) {
         return Ok(());
@@ -92,7 +94,7 @@ fn start() -> Result<()> {
     let control = Control::open(&dir)?.leak();
     variables.extend([Variable::new(SESSION_VARIABLE, &dir), Variable::new(PLAN_VARIABLE, handover)]);
     descendants::pass_on(&dir, variables)?;
-    let session = Session { dir, info: Default::default(), machine: identity.machine.clone() };
+    let session = Session::at(dir, identity.machine.clone());
     let host = Host::install(&plan, Recorder::new(&session.dir, control, identity), Some(session.clone()))?;
     host.prepare_raw_records(&session);
     switch::join(control, &plan, if has_launcher { switch::Role::Program } else { switch::Role::Unattended });
@@ -141,12 +143,24 @@ extern "C" fn at_exit(_: *mut c_void) {
     });
 }
 
+static SHOWS_WHOLE_COMMAND: AtomicBool = AtomicBool::new(false);
+
+fn shown_command(command: &[u8]) -> Vec<String> {
+    let command = &command[..command.len().min(LONGEST_COMMAND)];
+    let show = || {
+        let arguments = command.split(|&byte| byte == 0).map(OsStr::from_bytes);
+        secrets::command_line(arguments, SHOWS_WHOLE_COMMAND.load(Acquire))
+    };
+    // The child of a fork need not look for the same files again.
+    static FIRST: OnceLock<(Vec<u8>, Vec<String>)> = OnceLock::new();
+    let (first, shown) = FIRST.get_or_init(|| (command.into(), show()));
+    if first == command { shown.clone() } else { show() }
+}
+
 /// Who this process is, as a profiled program.
 pub fn identity() -> Identity {
     let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
     let command = command.strip_suffix(b"\0").unwrap_or(&command);
-    let arguments =
-        command[..command.len().min(LONGEST_COMMAND)].split(|&byte| byte == 0).map(OsStr::from_bytes);
     let name = std::fs::read("/proc/self/comm").unwrap_or_default();
     Identity {
         role: ProcessRole::Program,
@@ -154,7 +168,7 @@ pub fn identity() -> Identity {
         parent_pid: std::os::unix::process::parent_id(),
         rank: rank::from_environment().map(|place| place.rank),
         name: String::from_utf8_lossy(name.trim_ascii_end()).into_owned(),
-        command: secrets::mask(arguments),
+        command: shown_command(command),
         machine: Machine::this(),
     }
 }

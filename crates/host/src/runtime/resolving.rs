@@ -1,45 +1,45 @@
 //! Running plugins' resolvers on what they have not resolved yet.
 
-use super::{Host, emit, lock};
+use super::{Host, lock};
 use anyhow::{Context, Result, ensure};
-use rocprof_rs_capture::backlog::{Backlog, Input};
+use rocprof_rs_capture::backlog::{Backlog, Input, Task};
 use rocprof_rs_capture::format::ProcessRole;
 use rocprof_rs_capture::read;
 use rocprof_rs_capture::session::Session;
 use rocprof_rs_plugin_api::Severity;
 use rocprof_rs_plugin_api::abi::{Callback, PluginId, RawRecord};
-use rocprof_rs_plugin_api::jobs::{ResolveRequest, names};
+use rocprof_rs_plugin_api::jobs::{ResolveReply, ResolveRequest, names};
+use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Mutex;
 
 /// That of the resolver that is running.
 static INPUT: Mutex<Option<Input>> = Mutex::new(None);
+/// What could not be read of it, and may be another time.
+static UNREAD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 impl Host {
     /// Runs the resolvers that have something to do for `session`. One that fails does not stop the others.
-    /// With `has_run_ended`, the raw records of the processes that have ended too are then deleted.
-    pub fn resolve(&self, session: &Session, has_run_ended: bool) -> Result<()> {
-        // Or this process would pass for one that is still writing.
-        emit::release_raw_writers();
+    pub fn resolve(&self, session: &Session) -> Result<()> {
         let resolvers =
             self.plugins.iter().map(|plugin| plugin.name()).filter(|name| self.has_job(name, names::RESOLVE));
-        let failures = resolvers.filter_map(|name| self.resolve_with(name, session, has_run_ended).err());
+        let failures = resolvers.filter_map(|name| self.resolve_with(name, session).err());
         let failures: Vec<_> = failures.map(|error| format!("{error:#}")).collect();
         ensure!(failures.is_empty(), "{}", failures.join("; "));
         Ok(())
     }
 
-    fn resolve_with(&self, plugin: &str, session: &Session, has_run_ended: bool) -> Result<()> {
-        let mut backlog = Backlog::open(session, plugin)?;
-        if has_run_ended && let Some(input) = backlog.next_part() {
-            self.run_resolver(plugin, session, &backlog, input)?;
-            backlog = Backlog::open(session, plugin)?;
+    fn resolve_with(&self, plugin: &str, session: &Session) -> Result<()> {
+        let backlog = Backlog::open(session, plugin)?;
+        for task in backlog.incomplete_parts().into_iter().chain(backlog.next_part()) {
+            self.run_resolver(plugin, session, &backlog, &task)?;
         }
-        let draft = backlog.next_draft(has_run_ended);
-        draft.map_or(Ok(()), |input| self.run_resolver(plugin, session, &backlog, input))
+        let backlog = Backlog::open(session, plugin)?;
+        backlog.next_draft().map_or(Ok(()), |task| self.run_resolver(plugin, session, &backlog, &task))
     }
 
-    fn run_resolver(&self, plugin: &str, session: &Session, backlog: &Backlog, input: Input) -> Result<()> {
+    fn run_resolver(&self, plugin: &str, session: &Session, backlog: &Backlog, task: &Task) -> Result<()> {
+        let input = &task.input;
         // Commands in different containers can have the same pid.
         let (pid, time) = (std::process::id(), rocprof_rs_capture::clock::now());
         let staging = session.dir.join(format!("resolving-{plugin}-{pid}-{time:x}"));
@@ -49,14 +49,18 @@ impl Host {
         let outcome = (|| {
             fs::create_dir(&staging).and_then(|()| fs::create_dir(&events)).with_context(cannot_write)?;
             let attachments =
-                backlog.attachments_of(&input, &staging.join("files")).with_context(cannot_write)?;
+                backlog.attachments_of(input, &staging.join("files")).with_context(cannot_write)?;
             let request = ResolveRequest { attachments: attachments.into(), is_final: input.is_final };
-            self.run_emitting(plugin, names::RESOLVE, &request, session, &events, ProcessRole::Resolver)?;
-            backlog.commit(&input, &events).with_context(cannot_write)
+            let reply: Option<ResolveReply> =
+                self.run_emitting(plugin, names::RESOLVE, &request, session, &events, ProcessRole::Resolver)?;
+            let mut lacks = reply.unwrap_or_default().lacks;
+            lacks.append(&mut lock(&UNREAD));
+            task.commit(&events, lacks).with_context(cannot_write)
         })();
         *lock(&INPUT) = None;
+        lock(&UNREAD).clear();
         _ = fs::remove_dir_all(&staging);
-        outcome
+        outcome.or_else(|error| if task.is_retry() { Ok(()) } else { Err(error) })
     }
 
     pub(super) fn raw_records(&self, plugin: PluginId, visit: &Callback<RawRecord<'static>>) -> Result<()> {
@@ -70,6 +74,7 @@ impl Host {
             unsafe { visit.call((&raw const record).cast()) }
         });
         problems.iter().for_each(|problem| self.note(Severity::Warning, name, problem));
+        lock(&UNREAD).extend(problems);
         Ok(())
     }
 }

@@ -40,7 +40,11 @@ impl Registration {
 
     /// The entry for a resolver.
     pub const fn resolver<R: Resolver>() -> Self {
-        let run: Runner = |_, request, _| Ok(to_string(&R::resolve(&Resolve(from_str(request)?))?)?);
+        let run: Runner = |_, request, _| {
+            let job = Resolve(from_str(request)?, Default::default());
+            R::resolve(&job)?;
+            Ok(to_string(&job.1)?)
+        };
         Self { jobs: &[names::RESOLVE], run }
     }
 

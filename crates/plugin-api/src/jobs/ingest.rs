@@ -5,8 +5,10 @@ use crate::abi::{Callback, RawRecord};
 use crate::glue::link::link;
 use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 /// Makes a capture from another tool's files, on `rocprof-rs import NAME`.
 pub trait Importer {
@@ -37,7 +39,7 @@ pub trait Resolver {
     /// Runs for each launcher's part of a capture that has either, possibly later and on another machine. It
     /// emits from any threads that it joins before it returns, on tracks that it defines in this call. Its
     /// events are kept only if it succeeds; the host then deletes the raw records, if
-    /// [`is_final`](Resolve::is_final).
+    /// [`is_final`](Resolve::is_final) and it [`lacks`](Resolve::lacks) nothing.
     ///
     /// It runs again if processes record later. Resolve all that a call is given: the host keeps the events of
     /// just one call for each record and each attached file. A process's records come in the same call as the
@@ -55,10 +57,24 @@ pub struct ResolveRequest {
     pub is_final: bool,
 }
 
+/// What a resolver tells the host.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResolveReply {
+    /// What it [lacks](Resolve::lacks).
+    pub lacks: BTreeSet<String>,
+}
+
 /// One resolution under way.
-pub struct Resolve(pub(crate) ResolveRequest);
+pub struct Resolve(pub(crate) ResolveRequest, pub(crate) Mutex<ResolveReply>);
 
 impl Resolve {
+    /// Says that the input would give more if `what`, such as a binary, could be found. The host then keeps the
+    /// raw records and calls the resolver again at each reading. It keeps the result that lacks the fewest things.
+    pub fn lacks(&self, what: impl Into<String>) {
+        self.1.lock().unwrap_or_else(PoisonError::into_inner).lacks.insert(what.into());
+    }
+
     /// A folder with this call's files from [`attachment_dir`](crate::attachment_dir). It may not exist.
     pub fn attachments(&self) -> &Path {
         Path::new(&self.0.attachments)

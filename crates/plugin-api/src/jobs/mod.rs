@@ -7,7 +7,7 @@ mod ingest;
 mod preflight;
 
 pub use export::{Align, Export, ExportReply, ExportRequest, Exporter, OutputFile, Table};
-pub use ingest::{Import, ImportRequest, Importer, Resolve, ResolveRequest, Resolver};
+pub use ingest::{Import, ImportRequest, Importer, Resolve, ResolveReply, ResolveRequest, Resolver};
 pub use preflight::{Check, Doctor, EnvironmentChange, Launch, LaunchReply, LaunchRequest, Preflight};
 
 /// The names that jobs are asked for by.

@@ -15,7 +15,7 @@ use crate::abi::{
     ComponentEntry, ComponentsTable, HookList, JobsTable, Outcome, PluginId, Root, Step, ViewHandle,
 };
 use crate::filter::{Call, Phase};
-use crate::jobs::{ExportReply, ExportRequest, ImportRequest, ResolveRequest, names};
+use crate::jobs::{ExportReply, ExportRequest, ImportRequest, ResolveReply, ResolveRequest, names};
 use crate::{Kind, Result, Severity, glue};
 use anyhow::{anyhow, bail};
 use serde::Serialize;
@@ -158,7 +158,7 @@ impl TestHost {
     /// Runs the resolver on the raw records and attachments so far.
     pub fn resolve(&self) -> Result<()> {
         let attachments = state().attachments.clone().into();
-        self.job(names::RESOLVE, &ResolveRequest { attachments, is_final: true })
+        self.job(names::RESOLVE, &ResolveRequest { attachments, is_final: true }).map(|_: ResolveReply| ())
     }
 
     /// Runs the exporter on one thread's `events`. Its files are then under [`output`](Self::output).

@@ -8,14 +8,11 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::viewer::{FORMAT_VERSION, write_json};
-use super::{Cost, Totals};
+use super::{Cost, Sources, Totals};
 use crate::code::{INLINED_AT, Listed};
 use crate::raw::file_name;
 
-/// A larger file is not source code.
-const LARGEST_SOURCE: u64 = 16 << 20;
-
-pub fn write(folder: &Path, functions: &[Listed], totals: &Totals) -> Result<()> {
+pub fn write(folder: &Path, functions: &[Listed], totals: &Totals, sources: &Sources) -> Result<()> {
     let mut code = Vec::new();
     for listed in functions {
         let function = &listed.function;
@@ -47,17 +44,15 @@ pub fn write(folder: &Path, functions: &[Listed], totals: &Totals) -> Result<()>
         &folder.join("code.json"),
         &json!({ "version": FORMAT_VERSION, "header": header, "code": code }),
     )?;
-    copy_sources(folder, functions)
+    copy_sources(folder, functions, sources)
 }
 
 /// Writes `snapshots.json`, a tree of path components whose leaves name the copies.
-fn copy_sources(folder: &Path, functions: &[Listed]) -> Result<()> {
+fn copy_sources(folder: &Path, functions: &[Listed], sources: &Sources) -> Result<()> {
     let rows = functions.iter().flat_map(|listed| &listed.function.rows);
     let places = rows.flat_map(|row| row.source.split(INLINED_AT));
     let paths: BTreeSet<&str> = places.filter_map(|place| Some(place.rsplit_once(':')?.0)).collect();
-    let is_source =
-        |path: &&str| fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SOURCE);
-    let readable = paths.into_iter().filter(is_source).filter_map(|path| Some((path, fs::read(path).ok()?)));
+    let readable = paths.into_iter().filter_map(|path| Some((path, sources.read(path)?)));
 
     let mut tree = Value::Object(Map::new());
     for (number, (path, text)) in readable.enumerate() {

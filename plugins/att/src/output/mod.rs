@@ -2,6 +2,7 @@
 
 mod code_file;
 mod rows;
+mod sources;
 mod stats;
 mod summary;
 mod viewer;
@@ -14,6 +15,7 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result};
 use rocprof_rs_plugin_api::{self as api, Export, Exporter, Severity};
 
+pub use sources::Sources;
 pub use stats::{Cost, Totals};
 pub use summary::Summary;
 
@@ -36,8 +38,10 @@ impl Exporter for Files {
         }
         let formats = if job.wants_files() { &options.formats[..] } else { &[] };
         let progress = |done, total| api::progress("Summing up thread traces", done, total);
-        let (summary, problems) = write(&traces, formats, &job.path(".")?, &progress)?;
+        let sources = Sources::new(".".as_ref(), &options.source_roots)?;
+        let (summary, problems) = write(&traces, formats, &sources, &job.path(".")?, &progress)?;
         problems.into_iter().for_each(|problem| job.note(Severity::Warning, problem));
+        sources.notes().into_iter().for_each(|(severity, text)| job.note(severity, text));
         summary.tables().into_iter().for_each(|table| job.table(table));
         let folder = summary.only_folder().unwrap_or("ui_output_agent_*");
         if formats.contains(&Format::Csv) {
@@ -67,10 +71,11 @@ fn nothing_collected(job: &Export, traces: &RawTraces) -> &'static str {
 pub fn write(
     traces: &RawTraces,
     formats: &[Format],
+    sources: &Sources,
     directory: &Path,
     progress: &(dyn Fn(u64, u64) + Sync),
 ) -> Result<(Summary, Vec<String>)> {
-    let writer = Writer { formats, directory, summary: Mutex::default() };
+    let writer = Writer { formats, sources, directory, summary: Mutex::default() };
     let problems = decode_all(traces, &writer, progress)?;
     Ok((writer.summary.into_inner().unwrap_or_else(PoisonError::into_inner), problems))
 }
@@ -85,6 +90,7 @@ fn stats_name(folder: &str) -> String {
 
 struct Writer<'w> {
     formats: &'w [Format],
+    sources: &'w Sources,
     directory: &'w Path,
     summary: Mutex<Summary>,
 }
@@ -129,7 +135,7 @@ impl Consumer for Writer<'_> {
                 .with_context(|| format!("cannot write {name}"))?;
         }
         if self.formats.contains(&Format::Json) {
-            viewer::finish(&self.directory.join(&folder), listing, &totals, engines)
+            viewer::finish(&self.directory.join(&folder), listing, &totals, self.sources, engines)
                 .with_context(|| format!("cannot write {folder}"))?;
         }
         let kernel = kernels.first().map(|&entry| listing.kernel_name(entry).1).unwrap_or_default();

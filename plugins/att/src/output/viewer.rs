@@ -12,7 +12,7 @@ use serde_json::json;
 use super::rows::{Appender, Rows};
 use super::waitcnt::Effect;
 use super::wave_file::WaveFile;
-use super::{Totals, code_file};
+use super::{Sources, Totals, code_file};
 use crate::code::Listing;
 use crate::decode::{CounterSample, Decoded, Generation, Occupancy, Pc, Realtime, Sink, Slot, WavePart};
 
@@ -135,6 +135,7 @@ pub fn finish(
     folder: &Path,
     listing: &Listing,
     totals: &Totals,
+    sources: &Sources,
     engines: Vec<(EngineFiles, Decoded)>,
 ) -> Result<()> {
     fs::create_dir_all(folder)?;
@@ -176,7 +177,7 @@ pub fn finish(
         let metadata = frequency.map(|hertz| format!(r#""metadata":{{"frequency":{hertz}}},"#));
         write_arrays(&folder.join("realtime.json"), &metadata.unwrap_or_default(), realtime)?;
     }
-    code_file::write(folder, &listing.functions(), totals)?;
+    code_file::write(folder, &listing.functions(), totals, sources)?;
     let filenames = Filenames {
         version: FORMAT_VERSION,
         gfxip: generation as u8,

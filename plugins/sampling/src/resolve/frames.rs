@@ -72,6 +72,13 @@ impl<'a> Frames<'a> {
         }
     }
 
+    /// Those of the missing files that would be recognised if they came back.
+    pub fn awaited_binaries<'u>(&self, unwinder: &'u Unwinder) -> impl Iterator<Item = &'u Path> {
+        let missing = self.symbols.iter().filter(|(_, symbols)| symbols.missing_path().is_some());
+        let binaries = missing.map(|(&id, _)| unwinder.binary(id));
+        binaries.filter(|binary| binary.can_come_back()).map(|binary| binary.path.as_path())
+    }
+
     /// The files that samples fell in and that could not be read.
     pub fn missing_binaries(&self) -> Vec<&Path> {
         let mut paths: Vec<_> = self.symbols.values().filter_map(Symbols::missing_path).collect();

@@ -48,7 +48,9 @@ impl Resolver for Stacks {
             }
             Ok(())
         })?;
-        replay.tally.report(&replay.frames.missing_binaries());
+        let awaited: Vec<_> = replay.frames.awaited_binaries(&replay.unwinder).collect();
+        awaited.iter().for_each(|path| job.lacks(path.to_string_lossy()));
+        replay.tally.report(&replay.frames.missing_binaries(), !awaited.is_empty());
         Ok(())
     }
 }

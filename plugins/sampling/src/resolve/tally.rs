@@ -31,7 +31,7 @@ impl Tally {
         }
     }
 
-    pub fn report(&self, missing_binaries: &[&Path]) {
+    pub fn report(&self, missing_binaries: &[&Path], can_come_back: bool) {
         let warn = |text: String| note(Severity::Warning, &text);
         if self.lost > 0 {
             warn(format!(
@@ -57,8 +57,10 @@ impl Tally {
                 missing_binaries.iter().take(MOST_NAMED_BINARIES).map(|path| path.display().to_string());
             let more = if missing_binaries.len() > MOST_NAMED_BINARIES { " and more" } else { "" };
             let named = named.collect::<Vec<_>>().join(", ");
+            let advice =
+                if can_come_back { "; put them back, and the next report has the symbols" } else { "" };
             warn(format!(
-                "these files have changed or gone since they ran, so stacks lack their symbols: {named}{more}"
+                "these files have changed or gone since they ran, so stacks lack their symbols: {named}{more}{advice}"
             ));
         }
         if self.nanoseconds < LEAST_TELLING {

@@ -138,20 +138,90 @@ fn placeholders_are_filled_in() {
     assert!(scratch.path(format!("runs/small-sh/{pid}_marker_api_trace.csv")).exists());
 }
 
-#[test]
-fn a_capture_holds_no_environment_and_no_secret() {
+/// All that a run of a program with secrets has printed and stored.
+fn traces_of_secrets(flags: &[&str]) -> String {
     let scratch = Scratch::new();
-    let arguments =
-        ["exit", "1", "--api-key", "first-hidden", "token=second-hidden", "--size", "shown-as-it-is"];
-    let ending = run(&scratch, &["-f", "pftrace,csv"]).arg(program("ending")).args(arguments);
-    let mut everything = ending.env("ANY_VARIABLE", "third-hidden").run().stderr;
+    scratch.write("input.txt", "");
+    let secrets =
+        "redis://:a-hidden@host SECRET_KEY_BASE=b-hidden --api-key c-hidden d-hidden -p e-hidden -pf-hidden";
+    let ending = run(&scratch, &[&["-f", "pftrace,csv"], flags].concat()).arg(program("ending"));
+    let ending = ending.args(["exit", "1", "--size", "8191", "input.txt"]).args(secrets.split(' '));
+    let mut everything = ending.env("ANY_VARIABLE", "g-hidden").run().stderr;
     everything += &report(&scratch, "out").to_string();
     for file in files_under(&scratch.path("out")) {
         everything += &String::from_utf8_lossy(&std::fs::read(file).unwrap());
     }
-    assert!(
-        everything.contains("shown-as-it-is")
-            && !everything.contains("-hidden")
-            && !everything.contains("ANY_VARIABLE")
+    everything
+}
+
+#[test]
+fn a_capture_holds_no_environment_and_only_the_harmless_parts_of_a_command() {
+    let everything = traces_of_secrets(&[]);
+    assert_has(
+        &everything,
+        "exit 1 --size 8191 input.txt *** SECRET_KEY_BASE=*** --api-key *** *** -p *** -p***",
     );
+    assert!(!everything.contains("-hidden") && !everything.contains("ANY_VARIABLE"));
+}
+
+#[test]
+fn the_whole_command_is_stored_on_request() {
+    let everything = traces_of_secrets(&["--whole-command"]);
+    assert!(everything.contains("--api-key c-hidden d-hidden") && !everything.contains("=***"));
+    assert!(!everything.contains("ANY_VARIABLE"));
+}
+
+#[test]
+fn an_export_that_the_user_has_edited_is_not_overwritten() {
+    let scratch = Scratch::new();
+    record(&scratch, &["-f", "csv", "-o", "job"], 3);
+    let edited = scratch.read("out/job_marker_api_trace.csv").replace("work", "WORK");
+    scratch.write("out/job_marker_api_trace.csv", &edited);
+    for _ in 0..2 {
+        scratch.rocprof(["export", "out", "-f", "csv"]).succeeds();
+    }
+    assert_eq!(scratch.read("out/job_marker_api_trace.csv"), edited);
+    assert_eq!(
+        listing(scratch.path("out")),
+        ["capture", "job_marker_api_trace-2.csv", "job_marker_api_trace.csv"]
+    );
+}
+
+/// A run that has ended, and whose descendant records more once there is a file called `go`.
+fn run_that_leaves_a_daemon(scratch: &Scratch) -> e2e::Running {
+    let lingers = "$ENDING wait 5 > said & until grep -q ready said; do sleep 0.01; done";
+    let mut first = with_tools(run(scratch, &[]).args(["sh", "-c", lingers])).spawn();
+    assert!(first.wait().status.success());
+    first
+}
+
+#[test]
+fn a_daemon_of_an_earlier_run_keeps_its_capture() {
+    let scratch = Scratch::new();
+    let _first = run_that_leaves_a_daemon(&scratch);
+    assert_has(&record(&scratch, &[], 3).stderr, "another run is still using out");
+    scratch.write("go", "");
+    e2e::wait_until("the daemon has ended", || {
+        scratch.rocprof(["ctl", "status", "out"]).succeeds().stdout.contains("ended")
+    });
+    assert_eq!(ranges_in(&report(&scratch, "out"), "later"), 100_000);
+    assert_has(&record(&scratch, &[], 3).stderr, "out/previous-1");
+}
+
+#[test]
+fn a_daemon_whose_lock_cannot_be_seen_keeps_its_capture() {
+    let scratch = Scratch::new();
+    // Killing it frees its lock, and nothing on its machine looks afterwards.
+    drop(run_that_leaves_a_daemon(&scratch));
+    scratch.pretend_another_machine_recorded("out");
+    scratch.command("find").args(["out", "-exec", "touch", "-d", "1 hour ago", "{}", "+"]).succeeds();
+    assert_has(&record(&scratch, &[], 3).stderr, "another run is still using out");
+}
+
+#[test]
+fn a_finished_run_of_another_machine_makes_way() {
+    let scratch = Scratch::new();
+    record(&scratch, &[], 1);
+    scratch.pretend_another_machine_recorded("out");
+    assert_has(&record(&scratch, &[], 3).stderr, "out/previous-1");
 }

@@ -3,6 +3,7 @@
 mod clusters;
 mod command_line;
 mod control;
+mod copies;
 mod directories;
 mod disk;
 mod endings;

@@ -31,7 +31,7 @@ static STARTED_SPANS: StartedSpans = StartedSpans::new();
 
 pub fn restart_in_child(recorder: &'static Recorder) {
     threads::restart_in_child(recorder);
-    release_raw_writers();
+    release_raw_writers(drop);
 }
 
 /// The time, if this thread is recording. Asking on both sides keeps every event between the recorded edges.

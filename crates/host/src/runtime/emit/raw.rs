@@ -38,10 +38,10 @@ pub extern "C" fn write(plugin: PluginId, parts: RSlice<RSlice<u8>>) -> bool {
 }
 
 /// Lets go of the rings, and so of their locks.
-pub fn release_raw_writers() {
+pub fn release_raw_writers(release: fn(RawWriter)) {
     for sink in SINKS.get().into_iter().flatten() {
         for entry in sink.writers.entries() {
-            drop(entry.value.try_lock().map(|mut writer| writer.take()));
+            entry.value.try_lock().ok().and_then(|mut writer| writer.take()).into_iter().for_each(release);
         }
         sink.writers.forget_all();
     }

@@ -9,7 +9,7 @@ use crate::runtime::signals::Blocked;
 use crate::runtime::sync::wait_until;
 use crate::runtime::{Host, fork, lock};
 use rocprof_rs_capture::control::{Bell, Follower, Page};
-use rustix::process::{Pid, test_kill_process};
+use rocprof_rs_capture::liveness::has_process;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -77,14 +77,10 @@ pub fn start() {
     }
 }
 
-pub fn is_alive(pid: u32) -> bool {
-    Pid::from_raw(pid as i32).is_some_and(|pid| test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
-}
-
 /// Without a seat the process still flushes, but `ctl` does not wait for it.
 fn take_seat(control: &'static Page, flushes_done: u32) -> Option<&'static Follower> {
     let seat = control.followers().iter().find(|seat| {
-        seat.pid.fetch_update(SeqCst, SeqCst, |holder| (!is_alive(holder)).then(std::process::id)).is_ok()
+        seat.pid.fetch_update(SeqCst, SeqCst, |holder| (!has_process(holder)).then(std::process::id)).is_ok()
     });
     seat.inspect(|seat| seat.flushes_done.store(flushes_done, SeqCst))
 }

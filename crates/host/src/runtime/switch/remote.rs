@@ -1,10 +1,10 @@
 //! Controls a running session from outside, for `rocprof-rs ctl`. Only its owner can open the control page.
 
-use super::follower::is_alive;
 use super::gate::{dated, session as bits};
 use anyhow::{Result, ensure};
 use rocprof_rs_capture::clock::Machine;
 use rocprof_rs_capture::control::{Control, Follower};
+use rocprof_rs_capture::liveness::{Liveness, has_process};
 use rocprof_rs_capture::session::Session;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -59,7 +59,7 @@ pub fn flush(session: &Session) -> Result<()> {
     let asked = page.board.flushes_asked.fetch_add(1, SeqCst).wrapping_add(1);
     page.board.changed.ring();
     let is_behind = |seat: &&Follower| {
-        is_alive(seat.pid.load(SeqCst)) && (seat.flushes_done.load(SeqCst).wrapping_sub(asked) as i32) < 0
+        has_process(seat.pid.load(SeqCst)) && (seat.flushes_done.load(SeqCst).wrapping_sub(asked) as i32) < 0
     };
     while let rung = page.board.flushed.count()
         && let Some(seat) = page.followers().iter().find(is_behind)
@@ -76,7 +76,7 @@ pub fn flush(session: &Session) -> Result<()> {
 
 pub fn status(session: &Session) -> Result<Status> {
     // Before opening the page, which would itself count.
-    let is_live = Control::is_live(&session.dir).unwrap_or_else(|| matches!(session.end(), Ok(None)));
+    let is_live = session.liveness() == Liveness::Alive;
     let control = open(session)?;
     let word = control.page().board.switches.load(SeqCst);
     Ok(Status {
