@@ -136,7 +136,7 @@ mod tests {
             ("app redis://:pw@host", "app ***"),
             ("env SECRET_KEY_BASE=x DSN=y dGVzdA== app", "env SECRET_KEY_BASE=*** DSN=*** *** ***"),
             ("app --api-key a b -p pw -x a=b", "app --api-key *** *** -p *** -x ***"),
-            ("mysql -uadmin -ppw -p1234 --model=gpt", "mysql -u*** -p*** -p*** --model=***"),
+            ("mysql -uadmin -ppw --model=gpt -p1234", "mysql -u*** -p*** --model=*** -p***"),
             ("app --pin 1234 --db.password=5 -password 7", "app --pin *** --db.password=*** -p*** ***"),
             ("app hunter2 4111111111111111 /no/such/file --a1b2c3d4e5", "app *** *** *** ***"),
             ("app login swordfish -m hello", "app login *** -m ***"),
