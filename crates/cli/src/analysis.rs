@@ -10,6 +10,7 @@ use rocprof_rs_plugin_api::Severity;
 use rocprof_rs_plugin_api::abi::ViewHandle;
 use rocprof_rs_plugin_api::jobs::{ExportReply, ExportRequest, names};
 use rocprof_rs_plugin_api::view::Source;
+use rocprof_rs_report::analysis::period_of_steps;
 use rocprof_rs_report::view::{CaptureView, Selection};
 use rocprof_rs_report::{Report, Screen};
 use std::collections::BTreeSet;
@@ -43,8 +44,13 @@ pub struct Outcome {
 impl Analysis<'_> {
     pub fn run(&self, exports: Exports) -> Result<Outcome> {
         let mut failures = capture::resolve(self.host, self.directory)?;
-        let selection =
+        let mut selection =
             Selection { truncate_kernels: self.config.report.truncate_kernels, ..self.selection.clone() };
+        if let Some(numbers) = selection.steps.take() {
+            let of_ranks = Selection { ranks: selection.ranks.clone(), ..Selection::default() };
+            let whole = CaptureView::open(self.directory, &of_ranks, Box::new(console::progress))?;
+            [selection.from, selection.to] = period_of_steps(&whole, whole.facts(), numbers)?.map(Some);
+        }
         let view = CaptureView::open(self.directory, &selection, Box::new(console::progress))?;
         let (view, handle) = (&view, &ViewHandle::new(&view));
         if let Exports::To(destination) = exports {

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use rocprof_rs_host::window::parse_time;
 use rocprof_rs_report::view::{Regex, Selection};
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 /// More than any machine has ranks.
@@ -17,6 +18,9 @@ pub struct SelectionFlags {
     /// End this long after the start of the run
     #[arg(long, value_name = "TIME", value_parser = parse_time, allow_negative_numbers = true)]
     to: Option<u64>,
+    /// Only the period of these steps, such as 10-12; the first is 1
+    #[arg(long, alias = "step", value_name = "FIRST[-LAST]", value_parser = parse_steps, conflicts_with_all = ["from", "to"])]
+    steps: Option<RangeInclusive<u64>>,
     /// Only the ranges of this name, what happens inside them and the work that they launch; * and ? match
     #[arg(long, value_name = "GLOB")]
     range: Option<String>,
@@ -36,11 +40,20 @@ pub struct SelectionFlags {
 
 impl SelectionFlags {
     pub fn selection(self) -> Result<Selection> {
-        let Self { from, to, range, ranks, device, regex, ungrouped } = self;
+        let Self { from, to, steps, range, ranks, device, regex, ungrouped } = self;
         ensure!(to.is_none_or(|to| to > from.unwrap_or(0)), "--to must be later than --from");
         let [ranks, devices] = [ranks, device].map(|list| list.map(|list| list.0).unwrap_or_default());
-        Ok(Selection { from, to, range, ranks, devices, regex, ungrouped, ..Selection::default() })
+        Ok(Selection { from, to, steps, range, ranks, devices, regex, ungrouped, ..Selection::default() })
     }
+}
+
+fn parse_steps(text: &str) -> Result<RangeInclusive<u64>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let [first, last] = [first, last].map(|number| number.trim().parse::<u64>().ok());
+    let (first, last) = first.zip(last).context("it is neither a number nor a range such as 10-12")?;
+    ensure!(first > 0, "the first step is number 1");
+    ensure!(first <= last, "the range runs backwards");
+    Ok(first..=last)
 }
 
 /// A list such as `0,4-7`, in order and without repeats.

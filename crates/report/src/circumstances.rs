@@ -20,6 +20,8 @@ pub struct Run {
     pub dropped_events: u64,
     pub missing_device_records: u64,
     pub unfinished_threads: Vec<UnfinishedThread>,
+    /// Each way in which it crashed or lost records, so that it cannot stand for the whole program.
+    pub incomplete: Vec<String>,
 }
 
 /// Where a thread was when the capture ended.
@@ -91,8 +93,21 @@ impl Run {
             dropped_events: facts.dropped,
             missing_device_records: crate::analysis::sum(facts.missing_work.iter().map(|work| work.records)),
             unfinished_threads: unfinished.collect(),
+            incomplete: shortcomings(facts),
         }
     }
+}
+
+fn shortcomings(facts: &Facts) -> Vec<String> {
+    let losses = [
+        (!facts.damage.is_empty(), "part of the capture is missing or damaged"),
+        (!facts.missing_ranks.is_empty(), "some ranks left no capture"),
+        (facts.dropped > 0, "events were dropped"),
+        (facts.sessions.iter().any(|session| session.has_evicted), "earlier events were discarded"),
+        (!facts.missing_work.is_empty(), "device records are missing"),
+    ];
+    let losses = losses.into_iter().filter(|&(is_so, _)| is_so).map(|(_, what)| what.to_owned());
+    endings(facts).map(|note| note.text.trim_end_matches('.').replacen("The", "the", 1)).chain(losses).collect()
 }
 
 pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {

@@ -39,7 +39,54 @@ pub struct Durations {
     pub quantile_error: f64,
 }
 
-#[derive(Default)]
+/// The lengths of the runs of one name, by which two captures are compared. Empty with fewer than three.
+#[derive(Clone, Debug, Default)]
+pub struct Lengths {
+    /// The first ones, in their order.
+    pub earliest: Box<[u64]>,
+    /// If those are not all: ascending lengths, each with the number of runs that are about so long.
+    histogram: Box<[(u64, u64)]>,
+}
+
+impl Lengths {
+    fn ascending(&self) -> Vec<(u64, u64)> {
+        if !self.histogram.is_empty() {
+            return self.histogram.to_vec();
+        }
+        let mut lengths: Vec<_> = self.earliest.iter().map(|&length| (length, 1)).collect();
+        lengths.sort_unstable();
+        lengths
+    }
+
+    pub fn quantiles<const N: usize>(&self, quantiles: [f64; N]) -> [f64; N] {
+        let lengths = self.ascending();
+        let count: u64 = lengths.iter().map(|&(_, count)| count).sum();
+        quantiles.map(|quantile| {
+            let mut seen = 0;
+            let found = lengths.iter().find(|&&(_, more)| {
+                seen += more;
+                seen as f64 > quantile * count as f64
+            });
+            found.map_or(0.0, |&(length, _)| length as f64)
+        })
+    }
+
+    pub fn count_above(&self, limit: f64) -> u64 {
+        self.ascending().into_iter().filter(|&(length, _)| length as f64 > limit).map(|(_, count)| count).sum()
+    }
+
+    pub fn longest_after_the_first(&self) -> u64 {
+        let first = self.earliest.first().map_or(0.0, |&first| first as f64);
+        match self.ascending()[..] {
+            // A bucket's middle is only near its values.
+            [.., (second, _), (longest, 1)] if first >= 0.99 * longest as f64 => second,
+            [.., (longest, _)] => longest,
+            [] => 0,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Distribution {
     statistics: Statistics,
     /// The values in their order while `shift` is 0, and then the counts of the buckets from `first` on.
@@ -143,9 +190,22 @@ impl Distribution {
         (self.first, self.shift) = (first, shift);
     }
 
-    /// The first values in their order, if there are three or more. Two runs are compared by them.
-    pub fn earliest(&self) -> Box<[u64]> {
-        if self.shift == 0 { self.slots[..].into() } else { self.earliest.clone() }
+    /// A copy that is charged to the budget, as far as that lasts.
+    pub fn copy(&self, budget: &mut Budget) -> Self {
+        budget.0 = budget.0.saturating_sub(size_of_val(&self.slots[..]) + size_of_val(&self.earliest[..]));
+        self.clone()
+    }
+
+    pub fn lengths(&self) -> Lengths {
+        if self.shift == 0 {
+            return Lengths { earliest: self.slots[..].into(), histogram: Box::default() };
+        }
+        let middle = |bucket| lower_edge(bucket, self.shift).midpoint(lower_edge(bucket + 1, self.shift)) as u64;
+        let used = self.slots.iter().zip(self.first..).filter(|&(&count, _)| count > 0);
+        Lengths {
+            earliest: self.earliest.clone(),
+            histogram: used.map(|(&count, bucket)| (middle(bucket), count)).collect(),
+        }
     }
 
     /// The value that has `rank` smaller ones before it, and the relative error of that.

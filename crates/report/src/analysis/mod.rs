@@ -11,19 +11,23 @@ mod ranks;
 mod recording;
 mod samples;
 mod series;
+mod shapes;
 mod spans;
+mod steps;
 mod sweep;
 mod symptoms;
 mod threads;
 mod tree;
 
 pub use devices::{Device, Usage};
-pub use distribution::Durations;
+pub use distribution::{Durations, Lengths};
 pub use findings::{Finding, Problem};
 pub use idle::{Blame, CauseRow, GapRow, Idle, Stage};
 pub use ranks::{Evidence, Figure, Rank, Ranks, SlowRank, Spread};
 pub use samples::{Function, Profile};
 pub use series::{MarkRow, TrackerTable, Values};
+pub use shapes::{LaunchShape, ShapeRow};
+pub use steps::{StepSource, StepWork, Steps, period_of_steps};
 pub use spans::{SpanRow, SpanTable, Subject};
 pub use tree::{Inside, Instance, RangeNode, Repeated};
 
@@ -44,6 +48,7 @@ pub struct Analysis {
     pub events: u64,
     /// What all threads spent in calls that wait for a device.
     pub blocked_ns: u64,
+    pub steps: Option<Steps>,
     pub findings: Vec<Finding>,
     pub devices: Vec<Device>,
     pub tables: Vec<SpanTable>,
@@ -58,7 +63,28 @@ pub struct Analysis {
 
 impl Analysis {
     pub fn of(source: &dyn Source, facts: &Facts) -> Result<Self> {
-        let mut sweep = sweep::Sweep::new(source.catalog(), facts);
+        Ok(Self::with_rule(source, facts)?.0)
+    }
+
+    /// Also gives the rule by which the steps were found.
+    fn with_rule(source: &dyn Source, facts: &Facts) -> Result<(Self, Option<steps::Rule>)> {
+        let catalog = source.catalog();
+        let middle = catalog.begin.midpoint(catalog.end);
+        let rule_from = |time| steps::Survey::of(source, time).map(|survey| (survey.rule(), survey.is_partial()));
+        let (rule, is_partial) = rule_from(0)?;
+        if rule.is_some() || !is_partial {
+            let analysis = Self::by(rule, source, facts)?;
+            if !is_partial || analysis.steps.as_ref().is_some_and(|steps| steps.end >= middle) {
+                return Ok((analysis, rule));
+            }
+        }
+        // The survey saw nothing but a long start-up.
+        let rule = rule_from(middle)?.0.map(|rule| rule.without_its_beginning()).or(rule);
+        Ok((Self::by(rule, source, facts)?, rule))
+    }
+
+    fn by(rule: Option<steps::Rule>, source: &dyn Source, facts: &Facts) -> Result<Self> {
+        let mut sweep = sweep::Sweep::new(source.catalog(), facts, rule);
         source.scan(&mut |batch| {
             sweep.add(batch);
             true
@@ -67,7 +93,7 @@ impl Analysis {
     }
 
     pub(crate) fn of_nothing(source: &dyn Source, facts: &Facts) -> Self {
-        sweep::Sweep::new(source.catalog(), facts).finish()
+        sweep::Sweep::new(source.catalog(), facts, None).finish()
     }
 
     /// The first table of `subject`.

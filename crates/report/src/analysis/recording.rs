@@ -38,3 +38,38 @@ pub fn resumed_between(edges: &[Edge], process: u32, begin: u64, end: u64) -> bo
     let mut between = later.iter().take_while(|edge| edge.time <= end);
     between.any(|edge| edge.is_recording && (edge.process == process || edge.process == NONE))
 }
+
+/// The periods in which one process did not record.
+#[derive(Default)]
+pub struct Pauses {
+    /// Their beginnings and ends, ascending, and the time in the pauses before each.
+    periods: Vec<(u64, u64, u64)>,
+}
+
+impl Pauses {
+    pub fn of(facts: &Facts, process: u32) -> Self {
+        let starts_off = !facts.sessions.is_empty() && facts.sessions.iter().all(|session| session.info.starts_off);
+        let (mut periods, mut since, mut total) = (Vec::new(), starts_off.then_some(0), 0);
+        for edge in facts.edges.iter().filter(|edge| edge.process == process || edge.process == NONE) {
+            if !edge.is_recording {
+                since.get_or_insert(edge.time);
+            } else if let Some(begin) = since.take() {
+                periods.push((begin, edge.time, total));
+                total += edge.time - begin;
+            }
+        }
+        Self { periods }
+    }
+
+    #[inline]
+    fn until(&self, time: u64) -> u64 {
+        let begun = &self.periods[..self.periods.partition_point(|&(begin, ..)| begin < time)];
+        begun.last().map_or(0, |&(begin, end, before)| before + end.min(time) - begin)
+    }
+
+    /// How much of the time from `begin` to `end` lies in pauses that were resumed from.
+    #[inline]
+    pub fn between(&self, begin: u64, end: u64) -> u64 {
+        self.until(end).saturating_sub(self.until(begin))
+    }
+}

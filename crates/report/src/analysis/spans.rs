@@ -1,10 +1,11 @@
 //! The tables of spans by name: kernels, copies, calls, ranges and any other kind.
 
 use super::Budgets;
-use super::distribution::{Distribution, Durations};
+use super::distribution::{Distribution, Durations, Lengths};
 use super::layout::{Class, Layout};
 use super::named::{Groups, Named};
 use super::ranks::Spread;
+use super::shapes::{ShapeRow, Shapes};
 use rocprof_rs_plugin_api::Kind;
 use rocprof_rs_plugin_api::view::{Catalog, Event};
 use serde::Serialize;
@@ -37,7 +38,7 @@ pub struct SpanRow {
     #[serde(flatten)]
     pub durations: Durations,
     #[serde(skip)]
-    pub earliest_ns: Box<[u64]>,
+    pub lengths: Lengths,
     /// Of the table's total.
     pub share: f64,
     /// How many of the spans were still open when the capture ended.
@@ -52,6 +53,15 @@ pub struct SpanRow {
     /// How the total differs between ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<Box<Spread>>,
+    /// Of a kernel: its runs by launch shape.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shapes: Vec<ShapeRow>,
+}
+
+impl SpanRow {
+    pub fn has_all_shapes(&self) -> bool {
+        self.shapes.iter().map(|shape| shape.durations.count).sum::<u64>() == self.durations.count
+    }
 }
 
 /// Bytes moved, and the time of those moves whose size is known.
@@ -80,6 +90,7 @@ pub struct Tally {
     pub traffic: Traffic,
     pub gpu_ns: u64,
     by_rank: Box<[u64]>,
+    shapes: Shapes,
 }
 
 /// A row of one of the tables.
@@ -108,6 +119,9 @@ impl Spans {
                 tally.by_rank = vec![0; self.ranks].into();
             }
         }
+        if matches!(event.kind, Kind::KERNEL | Kind::COMMUNICATION) {
+            tally.shapes.add(event, &tally.distribution, budgets);
+        }
         tally.distribution.add(event.duration(), &mut budgets.quantiles);
         tally.unfinished += u32::from(event.is_unfinished);
         if let Some(total) = tally.by_rank.get_mut(rank as usize) {
@@ -120,18 +134,19 @@ impl Spans {
     pub fn finish(self, catalog: &Catalog, layout: &Layout, groups: &Groups) -> Vec<SpanTable> {
         let finish = |(table, (class, label)): (Named<Tally>, &(Class, String))| {
             let (subject, title) = heading(*class, label);
-            let row = |(name, tally): (String, Tally)| SpanRow {
+            let row = |(name, tally): (String, Tally)| {
+let (lengths, durations) = (tally.distribution.lengths(), tally.distribution.finish());
+SpanRow {
                 name,
                 kind: catalog.kind_name(Kind(tally.kind)).to_owned(),
-                earliest_ns: tally.distribution.earliest(),
-                durations: tally.distribution.finish(),
+lengths, durations, shapes: tally.shapes.finish(durations),
                 share: 0.0,
                 unfinished: tally.unfinished.into(),
                 bytes: Some(tally.traffic.bytes).filter(|&bytes| bytes > 0),
                 bytes_per_second: tally.traffic.bytes_per_second(),
                 gpu_ns: (subject == Subject::Ranges).then_some(tally.gpu_ns),
                 ranks: Spread::of(&tally.by_rank, &layout.ranks).map(Box::new),
-            };
+            }};
             let mut rows: Vec<_> = table.finish(groups).map(row).collect();
             let total_ns = super::sum(rows.iter().map(|row| row.durations.total_ns));
             rows.iter_mut().for_each(|row| row.share = super::share(row.durations.total_ns, total_ns));

@@ -8,6 +8,7 @@ use super::ranks::{RankTimes, Ranks};
 use super::samples::Samples;
 use super::series::{self, Series};
 use super::spans::{self, RowId, Spans, Subject};
+use super::steps::{Rule, Timer};
 use super::symptoms::Symptoms;
 use super::threads::{Activity, Effect, Thread};
 use super::tree::Tree;
@@ -36,10 +37,11 @@ pub struct Sweep<'a> {
     trackers: Series,
     counters: Series,
     marks: Named<u64>,
+    steps: Option<Timer>,
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(catalog: &'a Catalog<'a>, facts: &'a Facts) -> Self {
+    pub fn new(catalog: &'a Catalog<'a>, facts: &'a Facts, rule: Option<Rule>) -> Self {
         let layout = Layout::new(catalog);
         Self {
             catalog,
@@ -59,6 +61,7 @@ impl<'a> Sweep<'a> {
             trackers: Series::default(),
             counters: Series::default(),
             marks: Named::default(),
+            steps: rule.map(|rule| Timer::new(rule, facts)),
             layout,
         }
     }
@@ -89,6 +92,9 @@ impl<'a> Sweep<'a> {
 
     #[inline]
     fn add_span(&mut self, batch: &Batch, span: &Event, place: Place, role: Role) {
+        if let Some(steps) = &mut self.steps {
+            steps.add(span, self.catalog);
+        }
         let table = &mut self.spans.tables[role.table as usize];
         let row = match role.class {
             Class::Range => table.by_group(span, &mut self.budgets.names),
@@ -241,6 +247,7 @@ impl<'a> Sweep<'a> {
             recorded_ns,
             events: self.events,
             blocked_ns: self.blocked_ns,
+            steps: self.steps.and_then(|steps| steps.finish(catalog, groups)),
             findings: Vec::new(),
             idle: self.gaps.finish(self.facts, describe, device_index),
             devices: devices.into_iter().map(|(_, device)| device).collect(),

@@ -1,13 +1,13 @@
 //! A diff as text.
 
-use super::{Change, Diff, Regression, Totals, Verdict, total_ns};
+use super::change::total_ns;
+use super::{Change, Comparison, Diff, Totals, Verdict};
 use crate::render::page::{Column, Grid, Page};
-use crate::render::screen::{Screen, Style};
+use crate::render::screen::Style;
 use crate::render::units::{counted, nanoseconds, time};
 use crate::render::{prose, title};
-use crate::text::printable;
 
-const REGRESSIONS_NAMED: usize = 5;
+const SHAPES_SHOWN: usize = 4;
 
 fn difference(before: u64, after: u64) -> [String; 2] {
     let ns = after as f64 - before as f64;
@@ -29,7 +29,10 @@ fn cells(name: &str, before: u64, after: u64) -> impl Iterator<Item = String> + 
 }
 
 fn totals(before: &Totals, after: &Totals) -> Grid {
-    let mut grid = Grid::new(columns("Whole run".into()));
+    let mut grid = Grid::new(columns(match (before.runs, after.runs) {
+        (1, 1) => "Whole run".into(),
+        (before, after) => format!("Whole run (medians of {before} and {after})"),
+    }));
     let gaps = before.gpu_idle_ns.zip(after.gpu_idle_ns).unwrap_or_default();
     let figures = [
         ("Wall time", before.wall_ns, after.wall_ns),
@@ -44,67 +47,80 @@ fn totals(before: &Totals, after: &Totals) -> Grid {
     grid
 }
 
-fn changes(heading: &str, changes: &[&Change], rows: usize) -> Grid {
+fn judged(heading: String) -> Grid {
     let last = [Column::figure("Verdict"), Column::figure("Count").dispensable(2)];
-    let mut grid = Grid::new(columns(title(heading, rows, changes.len())).into_iter().chain(last));
+    Grid::new(columns(heading).into_iter().chain(last))
+}
+
+fn judged_row(grid: &mut Grid, indent: usize, name: &str, times: [u64; 2], comparison: &Comparison) {
+    let (style, verdict) = match comparison.verdict {
+        Verdict::Slower => (Style::Red, "slower"),
+        Verdict::Faster => (Style::Green, "faster"),
+        Verdict::New => (Style::Plain, "new"),
+        Verdict::Gone => (Style::Plain, "gone"),
+        Verdict::Recounted => (Style::Plain, "recounted"),
+        Verdict::Unsure => (Style::Faint, "unsure"),
+        Verdict::Noise => (Style::Faint, "noise"),
+    };
+    let count = match [comparison.before, comparison.after].map(|runs| runs.map_or(0, |runs| runs.count)) {
+        [before, after] if before == after => after.to_string(),
+        [before, after] => format!("{before} → {after}"),
+    };
+    grid.styled_row(indent, style, cells(name, times[0], times[1]).chain([verdict.into(), count]));
+}
+
+fn steps(steps: &Comparison) -> Grid {
+    let mut grid = judged("Steady steps".into());
+    let [before, after] = [steps.before, steps.after].map(Option::unwrap_or_default);
+    judged_row(&mut grid, 0, "Mean", [before.mean_ns as u64, after.mean_ns as u64], steps);
+    grid.row(cells("Median", before.median_ns, after.median_ns));
+    grid.row(cells("p99", before.p99_ns, after.p99_ns));
+    grid
+}
+
+fn changes(heading: &str, changes: &[&Change], rows: usize) -> Grid {
+    let mut grid = judged(title(heading, rows, changes.len()));
+    let totals = |each: &Comparison| [each.before, each.after].map(total_ns);
     for change in changes.iter().take(rows) {
-        let (style, verdict) = match change.verdict {
-            Verdict::Slower => (Style::Red, "slower"),
-            Verdict::Faster => (Style::Green, "faster"),
-            Verdict::New => (Style::Plain, "new"),
-            Verdict::Gone => (Style::Plain, "gone"),
-            Verdict::Unsure => (Style::Faint, "unsure"),
-            Verdict::Noise => (Style::Faint, "noise"),
-        };
-        let count = match [change.before, change.after].map(|runs| runs.map_or(0, |runs| runs.count)) {
-            [before, after] if before == after => after.to_string(),
-            [before, after] => format!("{before} → {after}"),
-        };
-        let figures = cells(&change.name, total_ns(change.before), total_ns(change.after));
-        grid.styled_row(0, style, figures.chain([verdict.into(), count]));
+        judged_row(&mut grid, 0, &change.name, totals(&change.comparison), &change.comparison);
+        let shapes = change.shapes.iter().filter(|each| each.comparison.is_sure() || rows == usize::MAX);
+        for each in shapes.take(if rows == usize::MAX { rows } else { SHAPES_SHOWN }) {
+            judged_row(&mut grid, 2, &each.shape.to_string(), totals(&each.comparison), &each.comparison);
+        }
     }
     grid
 }
 
-pub fn render(diff: &Diff, screen: &Screen, rows: usize) -> String {
+pub fn page(diff: &Diff, rows: usize) -> Page {
     let mut page = Page::default();
     page.table(totals(&diff.before, &diff.after));
-    let is_shown = |change: &&Change| change.verdict != Verdict::Noise || rows == usize::MAX;
-    let mut shown: Vec<_> = diff.changes.iter().filter(is_shown).collect();
+    diff.steps.iter().for_each(|comparison| page.table(steps(comparison)));
+    let mut shown: Vec<_> = diff.changes.iter().filter(|change| change.stands_out() || rows == usize::MAX).collect();
     shown.sort_by_key(|change| (change.subject, &change.table));
     for table in shown.chunk_by(|a, b| a.table == b.table) {
         page.table(changes(&table[0].table, table, rows));
     }
     page.space();
-    let count = |verdict| diff.changes.iter().filter(|change| change.verdict == verdict).count() as u64;
+    let quiet = diff.changes.iter().filter(|change| !change.stands_out()).count();
+    let is_same_as_a_whole = diff.sure_wall_change_ns == 0 && diff.steps.is_none_or(|steps| !steps.is_sure());
     if diff.changes.is_empty() {
         let text = "There is nothing to compare: neither capture has kernels, copies, calls or ranges.";
         page.paragraph(Style::Plain, "", text);
-    } else if diff.changes.iter().all(|change| change.verdict == Verdict::Noise) {
+    } else if quiet == diff.changes.len() && is_same_as_a_whole && diff.incomplete.is_empty() {
         page.paragraph(Style::Plain, "", "Nothing changed by more than noise.");
     }
-    if count(Verdict::Noise) > 0 {
-        let text = format!("Within noise: {}; --top 0 lists them.", counted(count(Verdict::Noise), "name"));
+    if quiet > 0 {
+        let text = format!("Within noise: {}; --top 0 lists them.", counted(quiet as u64, "name"));
         page.paragraph(Style::Plain, "", &text);
     }
-    if count(Verdict::Unsure) > 0 {
-        page.paragraph(Style::Plain, "", "\"unsure\": it ran too seldom to tell a change from noise.");
+    if diff.changes.iter().any(|change| change.comparison.verdict == Verdict::Unsure) {
+        let why = match diff.incomplete.is_empty() {
+            true => "it ran too seldom to tell a change from noise; several runs on each side can",
+            false => "it ran too seldom to tell a change from noise, or an incomplete run may lack some of it",
+        };
+        page.paragraph(Style::Plain, "", &format!("\"unsure\": {why}."));
     }
     prose::notes(&mut page, &diff.notes);
-    page.render(screen)
-}
-
-pub fn regressions(regressions: &[Regression], percent: f64) -> String {
-    let describe = |Regression { what, ns, share }: &Regression| {
-        format!("{} (+{:.1}%, +{})", printable(what), share * 100.0, time(*ns))
-    };
-    let mut named: Vec<_> = regressions.iter().take(REGRESSIONS_NAMED).map(describe).collect();
-    named.extend(
-        regressions
-            .len()
-            .checked_sub(REGRESSIONS_NAMED)
-            .filter(|&more| more > 0)
-            .map(|more| format!("{more} more")),
-    );
-    format!("slower by more than {percent}%: {}", named.join("; "))
+    diff.incomplete.iter().for_each(|why| page.paragraph(Style::Red, "incomplete: ", why));
+    page
 }

@@ -4,7 +4,8 @@ mod answers;
 pub(crate) mod page;
 pub(crate) mod prose;
 pub(crate) mod screen;
-mod shorten;
+pub(crate) mod shorten;
+mod steps;
 mod tables;
 pub(crate) mod units;
 
@@ -75,6 +76,7 @@ pub(crate) fn summary(report: &Report, screen: &Screen) -> String {
 fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
     let (analysis, mut page) = (&report.analysis, Page::default());
     prose::heading(&mut page, report, screen);
+    steps::describe(&mut page, analysis);
     // The ranks' table says more about many GPUs than the first few of them would.
     if analysis.ranks.is_none() || analysis.devices.len() <= room.main {
         page.table(answers::devices(&analysis.devices, room.main));
@@ -110,6 +112,7 @@ pub(crate) fn full(report: &Report, screen: &Screen, rows: usize) -> String {
     let (analysis, rows, mut page) = (&report.analysis, or_all(rows), Page::default());
     let fewer = if rows == usize::MAX { rows } else { rows.div_ceil(2) };
     prose::heading(&mut page, report, screen);
+    steps::describe(&mut page, analysis);
     prose::findings(&mut page, analysis, usize::MAX);
     page.table(answers::devices(&analysis.devices, rows));
     analysis.tables.iter().for_each(|table| page.table(tables::spans(table, rows, Detail::Full)));

@@ -9,6 +9,9 @@ pub struct Selection {
     pub from: Option<u64>,
     /// Nanoseconds after the run began.
     pub to: Option<u64>,
+    /// The numbers of steps, from 1. [`CaptureView`](super::CaptureView) knows no steps: whoever opens it turns
+    /// them into `from` and `to` first.
+    pub steps: Option<std::ops::RangeInclusive<u64>>,
     /// A glob. Keeps the ranges of that name, what their threads do within them, and the work that this launches.
     pub range: Option<String>,
     /// Keeps the processes of these ranks; all, if it is empty.

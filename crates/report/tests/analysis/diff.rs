@@ -1,5 +1,5 @@
 use crate::script::Script;
-use rocprof_rs_plugin_api::Kind;
+use rocprof_rs_plugin_api::{Field, Key, Kind};
 use rocprof_rs_report::diff::Verdict::{self, *};
 use rocprof_rs_report::{Diff, Report, Screen, parse_percent};
 
@@ -23,11 +23,11 @@ fn report(kind: Kind, runs: Runs) -> Report {
 }
 
 fn diff(kind: Kind, before: Runs, after: Runs) -> Diff {
-    Diff::new(&report(kind, before), &report(kind, after))
+    Diff::new(&[report(kind, before)], &[report(kind, after)])
 }
 
 fn verdicts(diff: &Diff) -> Vec<(&str, Verdict)> {
-    diff.changes.iter().map(|change| (&*change.name, change.verdict)).collect()
+    diff.changes.iter().map(|change| (&*change.name, change.comparison.verdict)).collect()
 }
 
 /// `count` lengths within `scatter` percent of `mean`.
@@ -56,7 +56,7 @@ fn changes_are_ranked_by_time_and_told_from_noise() {
         [("faster", Faster), ("slower", Slower), ("new", New), ("gone", Gone), ("wild", Noise)]
     );
     assert!(diff.gate(5.0).unwrap().starts_with("slower by more than 5%: slower (+"));
-    assert_eq!(diff.gate(25.0), None);
+    assert_eq!(diff.gate(25.0), None, "the new kernel takes the place of one that is gone");
     assert!(
         !diff.render(&Screen::PLAIN, 20).contains("wild") && diff.render(&Screen::PLAIN, 0).contains("wild")
     );
@@ -89,13 +89,17 @@ fn more_runs_and_new_kernels_cost_time_too() {
     assert!(diff(Kind::KERNEL, &before, &[("a", vec![100; 12])]).gate(5.0).unwrap().contains("a (+20.0%"));
     let with_new = diff(Kind::KERNEL, &before, &[("a", vec![100; 10]), ("b", vec![300])]);
     assert!(with_new.gate(5.0).unwrap().contains("all kernels together (+30.0%"));
-    assert_eq!(diff(Kind::KERNEL, &before, &[("a", vec![50; 20])]).gate(5.0), None);
+    assert_eq!(with_new.gate(50.0).unwrap(), "new device work: b (300 µs)");
+    let split = diff(Kind::KERNEL, &before, &[("a", vec![50; 20])]);
+    assert_eq!((split.gate(5.0), verdicts(&split)), (None, vec![("a", Recounted)]));
+    let many = diff(Kind::KERNEL, &[("a", vec![100; 1000])], &[("a", vec![100; 1001])]);
+    assert_eq!(verdicts(&many), [("a", Recounted)]);
 }
 
 #[test]
 fn a_single_run_needs_a_wide_margin() {
     let once = |after| {
-        diff(Kind::RANGE, &[("solve", vec![1_000_000])], &[("solve", vec![after])]).changes[0].verdict
+        diff(Kind::RANGE, &[("solve", vec![1_000_000])], &[("solve", vec![after])]).changes[0].comparison.verdict
     };
     assert_eq!([1_005_000, 1_100_000, 1_500_000].map(once), [Noise, Unsure, Slower]);
 }
@@ -155,4 +159,81 @@ fn what_could_not_be_judged_is_not_called_unchanged() {
     let text = diff(Kind::RANGE, &[("solve", vec![100_000])], &[("solve", vec![290_000])])
         .render(&Screen::PLAIN, 20);
     assert!(text.contains("unsure") && !text.contains("Nothing changed"), "{text}");
+}
+
+#[test]
+fn one_of_several_sizes_that_doubled_is_slower() {
+    let runs = |third, seed| {
+        let sizes = [100, 200, third, 800].into_iter().cycle();
+        [("gemm", around(1000, 1, 40, seed).iter().zip(sizes).map(|(a, b)| a * b).collect())]
+    };
+    assert!(diff(Kind::KERNEL, &runs(400, 1), &runs(800, 2)).gate(20.0).is_some());
+    assert_eq!(verdicts(&diff(Kind::KERNEL, &runs(400, 1), &runs(400, 2))), [("gemm", Noise)]);
+}
+
+#[test]
+fn a_slow_tail_that_recurs_is_never_noise() {
+    for (kind, count, is_slow) in [
+        (Kind::KERNEL, 300, (|at| at % 100 == 99) as fn(usize) -> bool),
+        (Kind::KERNEL, 500, |at| [7, 90, 130, 333, 470].contains(&at)),
+        (Kind::KERNEL, 2000, |at| at > 1100 && at % 100 == 0),
+        (Kind::RANGE, 400, |at| at % 100 == 50),
+    ] {
+        let slowed = around(1000, 3, count, 2).into_iter().enumerate();
+        let after = slowed.map(|(at, length)| if is_slow(at) { 50 * length } else { length }).collect();
+        let diff = diff(kind, &[("k", around(1000, 3, count, 1))], &[("k", after)]);
+        assert!(diff.gate(10.0).is_some_and(|why| why.contains("k (+")), "{count}");
+    }
+}
+
+/// A kernel that runs 20 times at each grid, for so many microseconds.
+fn shaped(shapes: &[(u32, u64)]) -> [Report; 1] {
+    let ((mut script, rank), mut now) = (Script::alone(), 0);
+    for &(grid, length) in shapes.iter().flat_map(|shape| [shape; 20]) {
+        let fields = vec![Field::new(Key::GRID_X, grid), Field::new(Key::BLOCK_X, 64)].leak();
+        script.event(rank.queues[0], Kind::KERNEL, "gemm", now..now + length).fields = (&*fields).into();
+        now += length;
+    }
+    [script.report()]
+}
+
+#[test]
+fn kernels_are_compared_shape_by_shape() {
+    let before = shaped(&[(8, 100), (512, 5000)]);
+    let against = |shapes| Diff::new(&before, &shaped(shapes));
+    assert_eq!(verdicts(&against(&[(512, 5000), (8, 100)])), [("gemm", Noise)]);
+    let why = against(&[(8, 150), (512, 5000)]).gate(5.0).unwrap();
+    assert!(why.contains("gemm at grid 8, block 64 (+50.0%"), "{why}");
+    assert_eq!(against(&[(8, 100), (256, 4000)]).gate(5.0), None, "a better shape is no new work");
+    assert!(against(&[(8, 100), (256, 6000)]).gate(5.0).is_some());
+}
+
+#[test]
+fn several_runs_tell_drift_from_a_change() {
+    let side = |means: [u64; 3], count| means.map(|mean| report(Kind::RANGE, &[("work", around(mean, 1, count, mean))]));
+    let drifting = Diff::new(&side([10_000, 12_000, 11_000], 30), &side([12_500, 10_500, 11_800], 30));
+    assert_eq!((verdicts(&drifting), drifting.gate(5.0)), (vec![("work", Noise)], None));
+    let once = Diff::new(&side([300_000, 301_000, 302_000], 1), &side([330_000, 331_000, 332_000], 1));
+    assert!(once.gate(5.0).unwrap().contains("wall time (+"));
+}
+
+#[test]
+fn a_run_that_lost_records_is_incomplete() {
+    let (mut script, rank) = Script::alone();
+    script.event(rank.queues[0], Kind::KERNEL, "a", 0..100);
+    script.facts.dropped = 9;
+    let diff = Diff::new(&[report(Kind::KERNEL, &[("a", vec![100; 10])])], &[script.report()]);
+    assert_eq!(diff.gate(5.0).unwrap(), "incomplete: after: events were dropped");
+    assert_eq!(verdicts(&diff), [("a", Unsure)]);
+}
+
+#[test]
+fn a_stall_in_each_step_shows_through_the_delays_of_a_busy_machine() {
+    let steps = |stall: u64, seed| {
+        let delays = around(4000, 100, 40, seed).into_iter().map(|delay| delay.saturating_sub(4000));
+        [("step", delays.map(|delay| 10_000 + stall + delay).collect())]
+    };
+    let fails = |stall, seed| diff(Kind::RANGE, &steps(0, seed), &steps(stall, seed + 1000)).gate(5.0).is_some();
+    assert_eq!((0..200).filter(|&seed| !fails(1100, seed)).count(), 0);
+    assert_eq!((0..200).filter(|&seed| fails(0, seed)).count(), 0);
 }

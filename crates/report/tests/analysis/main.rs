@@ -5,3 +5,4 @@ mod figures;
 mod findings;
 mod rendering;
 mod script;
+mod steps;

@@ -91,7 +91,7 @@ fn no_text_acts_on_the_terminal() {
         for text in [
             report.summary(&screen),
             report.full(&screen, 0),
-            Diff::new(&crowded("work"), &report).render(&screen, 0),
+            Diff::new(&[crowded("work")], std::slice::from_ref(&report)).render(&screen, 0),
         ] {
             assert!(
                 text.contains(r"日本\x1b[2J\r\n") && !text.contains(['\x1b', '\r', '\u{9b}', '\u{202e}']),

@@ -227,16 +227,19 @@ impl Source for Played<'_> {
     fn scan(&self, visit: &mut dyn FnMut(&Batch) -> bool) -> Result<()> {
         let groups: Vec<_> = self.script.groups.iter().map(|name| name.as_str().into()).collect();
         for events in self.script.events.chunks(7) {
-            visit(&Batch {
+            let goes_on = visit(&Batch {
                 events: events.into(),
                 groups: groups[..].into(),
                 paths: self.script.paths[..].into(),
             });
+            if !goes_on {
+                break;
+            }
         }
         Ok(())
     }
 
     fn statistics(&self) -> Result<Vec<StatisticsRow>> {
-        unreachable!("a report needs one scan and nothing else")
+        unreachable!("a report needs scans and nothing else")
     }
 }

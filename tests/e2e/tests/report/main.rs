@@ -3,6 +3,7 @@
 mod answers;
 mod diff;
 mod rocprofv3;
+mod steps;
 
 use e2e::{Cmd, Hip, Program, Scratch};
 use serde_json::Value;
@@ -15,9 +16,17 @@ fn run(scratch: &Scratch, flags: &str, arguments: &str) -> Cmd {
     command.arg(Program::new("workloads.hip").roctx().build()).args(arguments.split_whitespace()).gpu(Hip::V6)
 }
 
+/// `rocprof-rs run -f none FLAGS -- report_script SCRIPT`. In the script, `_` after `push=` stands for a space.
+fn play(scratch: &Scratch, flags: &str, script: &str) -> Cmd {
+    let command = scratch.rocprof(["run", "-f", "none"]).args(shlex::split(flags).expect("flags")).arg("--");
+    let spaced = |word: &str| if word.starts_with("push=") { word.replace('_', " ") } else { word.into() };
+    let program = Program::new("report_script.hip").roctx().build();
+    command.arg(program).args(script.split_whitespace().map(spaced)).gpu(Hip::V6)
+}
+
 /// `rocprof-rs ARGUMENTS --json`.
 fn json(scratch: &Scratch, arguments: &str) -> Value {
-    let output = scratch.rocprof(arguments.split_whitespace()).arg("--json").succeeds();
+    let output = scratch.rocprof(shlex::split(arguments).expect("arguments")).arg("--json").succeeds();
     serde_json::from_str(&output.stdout).expect("JSON")
 }
 
