@@ -42,6 +42,7 @@ fn main() -> Result<()> {
         "crates/host",
         "crates/capture",
         "crates/plugin-api",
+        "crates/plugin-kit",
     ] {
         println!("cargo::rerun-if-changed={}", root.join(watched).display());
     }

@@ -3,11 +3,13 @@
 //   window_marks spin MS       the same, for every 10 ms of CPU time, after a sleep that must not count
 //   window_marks steps         ranges "step 0" to "step 59", each with a range inside and a mark after it
 //   window_marks started       the same with start and stop
+//   window_marks family        steps; a child that is there from the start marks before each, and one forked in step 2 in each
 //   window_marks obey          for each line of stdin: "pause", "resume", or else a mark; then it prints the line
 #include <roctx.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -24,6 +26,19 @@ static void mark(int number) {
     roctxMark(text);
     printf("%d %lld %lld\n", number, before, now(CLOCK_BOOTTIME));
 }
+
+// Forks a child that makes a mark for each number that it is sent.
+static int marker(const char *name) {
+    int ends[2];
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    if (fork()) return close(ends[1]), ends[0];
+    close(ends[0]);
+    for (char number, text[32]; read(ends[1], &number, 1) == 1; write(ends[1], &number, 1))
+        sprintf(text, "%s %d", name, number), roctxMark(text);
+    _exit(0);
+}
+
+static void have_marked(int child, char number) { write(child, &number, 1), read(child, &number, 1); }
 
 int main(int argc, char **argv) {
     char text[64];
@@ -46,6 +61,14 @@ int main(int argc, char **argv) {
         }
         roctxRangePop();
     }
+    if (!strcmp(argv[1], "family"))
+        for (int step = 0, early = marker("early"), late = 0; step < 6; step++) {
+            have_marked(early, step);
+            sprintf(text, "step %d", step), roctxRangePush(text);
+            if (step == 2) late = marker("late");
+            if (late) have_marked(late, step);
+            roctxRangePop();
+        }
     if (!strcmp(argv[1], "obey"))
         while (scanf("%63s", text) == 1) {
             if (!strcmp(text, "pause")) roctxProfilerPause(0);

@@ -61,6 +61,8 @@ pub struct SessionInfo {
     pub is_import: bool,
     /// Whether recording begins switched off, because of a window or `--paused`.
     pub starts_off: bool,
+    /// Whether a window follows ranges, so that a process without edges records while any other does.
+    pub has_range_windows: bool,
     pub limit: Option<SizeLimit>,
 }
 

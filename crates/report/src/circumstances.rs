@@ -107,7 +107,10 @@ fn shortcomings(facts: &Facts) -> Vec<String> {
         (!facts.missing_work.is_empty(), "device records are missing"),
     ];
     let losses = losses.into_iter().filter(|&(is_so, _)| is_so).map(|(_, what)| what.to_owned());
-    endings(facts).map(|note| note.text.trim_end_matches('.').replacen("The", "the", 1)).chain(losses).collect()
+    endings(facts)
+        .map(|note| note.text.trim_end_matches('.').replacen("The", "the", 1))
+        .chain(losses)
+        .collect()
 }
 
 pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {

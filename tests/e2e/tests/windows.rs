@@ -117,7 +117,7 @@ fn a_program_that_ends_in_a_window_is_not_held_up() {
 
 #[test]
 fn a_window_follows_ranges() {
-    let expected = ["step 50", "forward", "step 51", "forward", "step 52", "forward"];
+    let expected = ["step 50", "forward", "between", "step 51", "forward", "between", "step 52", "forward"];
     let scratch = Scratch::new();
     run(&scratch, &["--range-window", "step *", "--range-skip", "50", "--range-count", "3"], &["steps"])
         .succeeds();
@@ -129,6 +129,14 @@ fn a_window_follows_ranges() {
     scratch.write("rocprof.toml", "[[window]]\nrange = \"step *\"\nskip = 50\ncount = 3\n");
     run(&scratch, &[], &["started"]).succeeds();
     assert_eq!(names(&scratch), expected);
+}
+
+#[test]
+fn children_record_while_their_parents_window_is_open() {
+    let scratch = Scratch::new();
+    run(&scratch, &["--range-window", "step *", "--range-skip", "2", "--range-count", "2"], &["family"])
+        .succeeds();
+    assert_eq!(names(&scratch), ["step 2", "late 2", "early 3", "step 3", "late 3"]);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::placeholders::Placeholders;
 use anyhow::{Context, Result, ensure};
 use rocprof_rs_capture::session::{Session, SessionInfo};
 use rocprof_rs_host::plan::Plan;
+use rocprof_rs_host::window::Window;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -63,6 +64,7 @@ impl OutputFlags {
             has_launcher,
             is_import,
             starts_off: plan.paused || !plan.windows.is_empty(),
+            has_range_windows: plan.windows.iter().any(|window| matches!(window, Window::Range(_))),
             limit: plan.limit,
         };
         match Session::create(&claim.directory, &claim.session_name(), info) {

@@ -72,7 +72,11 @@ impl Lengths {
     }
 
     pub fn count_above(&self, limit: f64) -> u64 {
-        self.ascending().into_iter().filter(|&(length, _)| length as f64 > limit).map(|(_, count)| count).sum()
+        self.ascending()
+            .into_iter()
+            .filter(|&(length, _)| length as f64 > limit)
+            .map(|(_, count)| count)
+            .sum()
     }
 
     pub fn longest_after_the_first(&self) -> u64 {
@@ -200,7 +204,8 @@ impl Distribution {
         if self.shift == 0 {
             return Lengths { earliest: self.slots[..].into(), histogram: Box::default() };
         }
-        let middle = |bucket| lower_edge(bucket, self.shift).midpoint(lower_edge(bucket + 1, self.shift)) as u64;
+        let middle =
+            |bucket| lower_edge(bucket, self.shift).midpoint(lower_edge(bucket + 1, self.shift)) as u64;
         let used = self.slots.iter().zip(self.first..).filter(|&(&count, _)| count > 0);
         Lengths {
             earliest: self.earliest.clone(),

@@ -6,7 +6,9 @@ mod findings;
 mod history;
 mod idle;
 mod layout;
+mod memory;
 mod named;
+mod occupancy;
 mod ranks;
 mod recording;
 mod samples;
@@ -23,12 +25,15 @@ pub use devices::{Device, Usage};
 pub use distribution::{Durations, Lengths};
 pub use findings::{Finding, Problem};
 pub use idle::{Blame, CauseRow, GapRow, Idle, Stage};
+pub(crate) use memory::is_memory_counter;
+pub use memory::{Allocations, FailedAllocation, GpuMemory, Memory};
+pub use occupancy::{Occupancy, Resource};
 pub use ranks::{Evidence, Figure, Rank, Ranks, SlowRank, Spread};
 pub use samples::{Function, Profile};
 pub use series::{MarkRow, TrackerTable, Values};
 pub use shapes::{LaunchShape, ShapeRow};
-pub use steps::{StepSource, StepWork, Steps, period_of_steps};
 pub use spans::{SpanRow, SpanTable, Subject};
+pub use steps::{StepSource, StepWork, Steps, period_of_steps};
 pub use tree::{Inside, Instance, RangeNode, Repeated};
 
 use crate::view::Facts;
@@ -51,6 +56,7 @@ pub struct Analysis {
     pub steps: Option<Steps>,
     pub findings: Vec<Finding>,
     pub devices: Vec<Device>,
+    pub memory: Memory,
     pub tables: Vec<SpanTable>,
     pub range_tree: Vec<RangeNode>,
     pub idle: Idle,
@@ -70,7 +76,8 @@ impl Analysis {
     fn with_rule(source: &dyn Source, facts: &Facts) -> Result<(Self, Option<steps::Rule>)> {
         let catalog = source.catalog();
         let middle = catalog.begin.midpoint(catalog.end);
-        let rule_from = |time| steps::Survey::of(source, time).map(|survey| (survey.rule(), survey.is_partial()));
+        let rule_from =
+            |time| steps::Survey::of(source, time).map(|survey| (survey.rule(), survey.is_partial()));
         let (rule, is_partial) = rule_from(0)?;
         if rule.is_some() || !is_partial {
             let analysis = Self::by(rule, source, facts)?;

@@ -48,7 +48,8 @@ pub struct Pauses {
 
 impl Pauses {
     pub fn of(facts: &Facts, process: u32) -> Self {
-        let starts_off = !facts.sessions.is_empty() && facts.sessions.iter().all(|session| session.info.starts_off);
+        let starts_off =
+            !facts.sessions.is_empty() && facts.sessions.iter().all(|session| session.info.starts_off);
         let (mut periods, mut since, mut total) = (Vec::new(), starts_off.then_some(0), 0);
         for edge in facts.edges.iter().filter(|edge| edge.process == process || edge.process == NONE) {
             if !edge.is_recording {

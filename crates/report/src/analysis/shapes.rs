@@ -2,8 +2,9 @@
 
 use super::Budgets;
 use super::distribution::{Distribution, Durations, Lengths};
+use super::occupancy::Occupancy;
 use rocprof_rs_plugin_api::Key;
-use rocprof_rs_plugin_api::view::Event;
+use rocprof_rs_plugin_api::view::{Catalog, Event};
 use serde::Serialize;
 use std::fmt;
 
@@ -32,14 +33,19 @@ impl LaunchShape {
         let [x, y, z, block @ ..] = sizes.map(|size| size.max(1));
         (sizes[0] > 0).then_some(Self { grid: [x, y, z], block })
     }
+
+    /// The grid and the block, as `64x8`.
+    pub fn as_text(&self) -> [String; 2] {
+        [self.grid, self.block].map(|sizes| {
+            let used = sizes.iter().rposition(|&size| size != 1).unwrap_or(0);
+            sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join("x")
+        })
+    }
 }
 
 impl fmt::Display for LaunchShape {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let [grid, block] = [self.grid, self.block].map(|sizes| {
-            let used = sizes.iter().rposition(|&size| size != 1).unwrap_or(0);
-            sizes[..=used].iter().map(u32::to_string).collect::<Vec<_>>().join("x")
-        });
+        let [grid, block] = self.as_text();
         write!(out, "grid {grid}, block {block}")
     }
 }
@@ -50,6 +56,8 @@ pub struct ShapeRow {
     pub shape: LaunchShape,
     #[serde(flatten)]
     pub durations: Durations,
+    /// In theory, with the resources of its first launch.
+    pub occupancy: Option<Occupancy>,
     /// Empty if the kernel has no other runs.
     #[serde(skip)]
     pub lengths: Lengths,
@@ -57,6 +65,7 @@ pub struct ShapeRow {
 
 struct Tally {
     shape: LaunchShape,
+    occupancy: Option<Occupancy>,
     /// `None` while the kernel has no other runs, so that its own distribution serves.
     distribution: Option<Distribution>,
 }
@@ -67,7 +76,7 @@ pub struct Shapes(Vec<Tally>);
 impl Shapes {
     /// `earlier` has the kernel's runs before this one.
     #[inline]
-    pub fn add(&mut self, kernel: &Event, earlier: &Distribution, budgets: &mut Budgets) {
+    pub fn add(&mut self, kernel: &Event, earlier: &Distribution, catalog: &Catalog, budgets: &mut Budgets) {
         let shape = LaunchShape::of(kernel);
         if let [only @ Tally { distribution: None, .. }] = &mut self.0[..] {
             if Some(only.shape) == shape {
@@ -78,7 +87,12 @@ impl Shapes {
         let Some(shape) = shape else { return };
         let place = self.0.iter().position(|tally| tally.shape == shape).unwrap_or(self.0.len());
         if place == self.0.len() && place < MOST_SHAPES && budgets.names.take(size_of::<Tally>()) {
-            self.0.push(Tally { shape, distribution: (earlier.count() > 0).then(Distribution::default) });
+            let occupancy = Occupancy::of(kernel, shape.block, catalog);
+            self.0.push(Tally {
+                shape,
+                occupancy,
+                distribution: (earlier.count() > 0).then(Distribution::default),
+            });
         }
         if let Some(Tally { distribution: Some(distribution), .. }) = self.0.get_mut(place) {
             distribution.add(kernel.duration(), &mut budgets.quantiles);
@@ -87,9 +101,9 @@ impl Shapes {
 
     /// The greatest total first. `all` are the kernel's own figures.
     pub fn finish(self, all: Durations) -> Vec<ShapeRow> {
-        let row = |Tally { shape, distribution }| match distribution {
-            Some(runs) => ShapeRow { shape, lengths: runs.lengths(), durations: runs.finish() },
-            None => ShapeRow { shape, lengths: Lengths::default(), durations: all },
+        let row = |Tally { shape, occupancy, distribution }| match distribution {
+            Some(runs) => ShapeRow { shape, occupancy, lengths: runs.lengths(), durations: runs.finish() },
+            None => ShapeRow { shape, occupancy, lengths: Lengths::default(), durations: all },
         };
         let mut rows: Vec<_> = self.0.into_iter().map(row).collect();
         rows.sort_by_key(|row| (std::cmp::Reverse(row.durations.total_ns), row.shape));

@@ -21,7 +21,7 @@ pub enum Subject {
     Other,
 }
 
-/// Spans of one sort by name, the greatest total first.
+/// Spans of one sort by name, the greatest total first; for ranges, the greatest device time.
 #[derive(Clone, Debug, Serialize)]
 pub struct SpanTable {
     pub subject: Subject,
@@ -91,6 +91,8 @@ pub struct Tally {
     pub gpu_ns: u64,
     by_rank: Box<[u64]>,
     shapes: Shapes,
+    /// The time of the ranges that lie in one of the same name, whose time includes it.
+    recursive_ns: u64,
 }
 
 /// A row of one of the tables.
@@ -100,18 +102,30 @@ pub struct RowId {
     pub row: u32,
 }
 
-pub struct Spans {
+pub struct Spans<'a> {
+    catalog: &'a Catalog<'a>,
     pub tables: Vec<Named<Tally>>,
     ranks: usize,
 }
 
-impl Spans {
-    pub fn new(layout: &Layout) -> Self {
-        Self { tables: layout.tables.iter().map(|_| Named::default()).collect(), ranks: layout.ranks.len() }
+impl<'a> Spans<'a> {
+    pub fn new(catalog: &'a Catalog<'a>, layout: &Layout) -> Self {
+        Self {
+            catalog,
+            tables: layout.tables.iter().map(|_| Named::default()).collect(),
+            ranks: layout.ranks.len(),
+        }
     }
 
     #[inline]
-    pub fn add(&mut self, id: RowId, event: &Event, rank: u32, budgets: &mut Budgets) -> &mut Tally {
+    pub fn add(
+        &mut self,
+        id: RowId,
+        event: &Event,
+        rank: u32,
+        is_recursive: bool,
+        budgets: &mut Budgets,
+    ) -> &mut Tally {
         let tally = &mut self.tables[id.table as usize].rows[id.row as usize];
         if tally.distribution.count() == 0 {
             tally.kind = event.kind.0;
@@ -120,33 +134,40 @@ impl Spans {
             }
         }
         if matches!(event.kind, Kind::KERNEL | Kind::COMMUNICATION) {
-            tally.shapes.add(event, &tally.distribution, budgets);
+            tally.shapes.add(event, &tally.distribution, self.catalog, budgets);
         }
         tally.distribution.add(event.duration(), &mut budgets.quantiles);
         tally.unfinished += u32::from(event.is_unfinished);
-        if let Some(total) = tally.by_rank.get_mut(rank as usize) {
+        if is_recursive {
+            tally.recursive_ns = tally.recursive_ns.saturating_add(event.duration());
+        } else if let Some(total) = tally.by_rank.get_mut(rank as usize) {
             *total = total.saturating_add(event.duration());
         }
         tally
     }
 
     /// The tables, still in the order that a [`RowId`] refers to.
-    pub fn finish(self, catalog: &Catalog, layout: &Layout, groups: &Groups) -> Vec<SpanTable> {
+    pub fn finish(self, layout: &Layout, groups: &Groups) -> Vec<SpanTable> {
+        let catalog = self.catalog;
         let finish = |(table, (class, label)): (Named<Tally>, &(Class, String))| {
             let (subject, title) = heading(*class, label);
             let row = |(name, tally): (String, Tally)| {
-let (lengths, durations) = (tally.distribution.lengths(), tally.distribution.finish());
-SpanRow {
-                name,
-                kind: catalog.kind_name(Kind(tally.kind)).to_owned(),
-lengths, durations, shapes: tally.shapes.finish(durations),
-                share: 0.0,
-                unfinished: tally.unfinished.into(),
-                bytes: Some(tally.traffic.bytes).filter(|&bytes| bytes > 0),
-                bytes_per_second: tally.traffic.bytes_per_second(),
-                gpu_ns: (subject == Subject::Ranges).then_some(tally.gpu_ns),
-                ranks: Spread::of(&tally.by_rank, &layout.ranks).map(Box::new),
-            }};
+                let (lengths, mut durations) = (tally.distribution.lengths(), tally.distribution.finish());
+                durations.total_ns = durations.total_ns.saturating_sub(tally.recursive_ns);
+                SpanRow {
+                    name,
+                    kind: catalog.kind_name(Kind(tally.kind)).to_owned(),
+                    lengths,
+                    durations,
+                    shapes: tally.shapes.finish(durations),
+                    share: 0.0,
+                    unfinished: tally.unfinished.into(),
+                    bytes: Some(tally.traffic.bytes).filter(|&bytes| bytes > 0),
+                    bytes_per_second: tally.traffic.bytes_per_second(),
+                    gpu_ns: (subject == Subject::Ranges).then_some(tally.gpu_ns),
+                    ranks: Spread::of(&tally.by_rank, &layout.ranks).map(Box::new),
+                }
+            };
             let mut rows: Vec<_> = table.finish(groups).map(row).collect();
             let total_ns = super::sum(rows.iter().map(|row| row.durations.total_ns));
             rows.iter_mut().for_each(|row| row.share = super::share(row.durations.total_ns, total_ns));
@@ -167,9 +188,9 @@ pub fn in_order(mut tables: Vec<SpanTable>) -> Vec<SpanTable> {
     tables.retain(|table| !table.rows.is_empty());
     tables.sort_by(|a, b| (a.subject, &a.title).cmp(&(b.subject, &b.title)));
     for table in &mut tables {
-        table
-            .rows
-            .sort_unstable_by(|a, b| (b.durations.total_ns, &a.name).cmp(&(a.durations.total_ns, &b.name)));
+        table.rows.sort_unstable_by(|a, b| {
+            (b.gpu_ns, b.durations.total_ns, &a.name).cmp(&(a.gpu_ns, a.durations.total_ns, &b.name))
+        });
     }
     tables
 }

@@ -3,6 +3,7 @@
 use super::devices::Devices;
 use super::idle::{Blame, Cause, Gaps, Stage};
 use super::layout::{Class, Layout, Place, Role};
+use super::memory::Holdings;
 use super::named::{Groups, Named};
 use super::ranks::{RankTimes, Ranks};
 use super::samples::Samples;
@@ -26,7 +27,8 @@ pub struct Sweep<'a> {
     events: u64,
     blocked_ns: u64,
     groups: Groups,
-    spans: Spans,
+    spans: Spans<'a>,
+    memory: Holdings,
     tree: Tree,
     threads: Vec<Thread>,
     devices: Devices,
@@ -50,7 +52,8 @@ impl<'a> Sweep<'a> {
             events: 0,
             blocked_ns: 0,
             groups: Groups::default(),
-            spans: Spans::new(&layout),
+            spans: Spans::new(catalog, &layout),
+            memory: Holdings::default(),
             tree: Tree::new(facts.run_begin, &layout.ranks),
             threads: layout.thread_machines.iter().map(|_| Thread::default()).collect(),
             devices: Devices::new(&layout),
@@ -79,7 +82,10 @@ impl<'a> Sweep<'a> {
             match event.shape {
                 Shape::SPAN => self.add_span(batch, event, place, role),
                 Shape::MEASURE => self.trackers.add(event, &mut self.budgets.names),
-                Shape::COUNTER => self.counters.add(event, &mut self.budgets.names),
+                Shape::COUNTER => {
+                    self.counters.add(event, &mut self.budgets.names);
+                    self.memory.add_counter(event, self.catalog);
+                }
                 Shape::SAMPLE => self.add_sample(event, place),
                 _ => {
                     self.groups.refresh(batch, event.group);
@@ -101,7 +107,8 @@ impl<'a> Sweep<'a> {
             _ => table.by_name(span, &mut self.budgets.names),
         };
         let id = RowId { table: role.table, row };
-        let tally = self.spans.add(id, span, place.rank, &mut self.budgets);
+        let is_recursive = role.class == Class::Range && self.tree.is_recursive(span.path);
+        let tally = self.spans.add(id, span, place.rank, is_recursive, &mut self.budgets);
         if let Some(rank) = self.ranks.get_mut(place.rank as usize) {
             (rank.begin, rank.end) = (rank.begin.min(span.begin), rank.end.max(span.end));
         }
@@ -141,6 +148,9 @@ impl<'a> Sweep<'a> {
 
     #[inline]
     fn add_call(&mut self, call: &Event, place: Place, id: RowId, waits: bool) {
+        if call.kind == Kind::ALLOCATION {
+            self.memory.add_call(call, self.catalog);
+        }
         let Some(thread) = self.threads.get_mut(place.thread as usize).filter(|_| !call.is_detached) else {
             return;
         };
@@ -153,7 +163,9 @@ impl<'a> Sweep<'a> {
             }
         }
         if thread.is_outermost(call) {
-            self.symptoms.add_call(call, place.thread);
+            if self.steps.as_ref().is_none_or(|steps| steps.is_steady(call.begin)) {
+                self.symptoms.add_call(call, place.thread);
+            }
             let effect = match call.kind {
                 _ if waits => Effect::Waits,
                 Kind::LAUNCH | Kind::TRANSFER => Effect::Submits,
@@ -213,7 +225,7 @@ impl<'a> Sweep<'a> {
                 }
             }
         }
-        let tables = self.spans.finish(catalog, layout, groups);
+        let tables = self.spans.finish(layout, groups);
         let has_calls = tables.iter().any(|table| table.subject == Subject::Calls && table.count > 0);
         let omits = self.facts.omits;
         let on_host = |path| match has_calls && !omits.calls && !(omits.calls_outside_ranges && path == NONE)
@@ -251,6 +263,7 @@ impl<'a> Sweep<'a> {
             findings: Vec::new(),
             idle: self.gaps.finish(self.facts, describe, device_index),
             devices: devices.into_iter().map(|(_, device)| device).collect(),
+            memory: self.memory.finish(catalog, self.facts.run_begin, |path| paths.names(path, groups)),
             tables: Vec::new(),
             range_tree,
             ranks: Ranks::new(layout, &self.ranks, &self.devices.shares, &tables),

@@ -9,6 +9,8 @@ use std::cmp::Reverse;
 const SLOWEST_KEPT: usize = 3;
 /// A path in a sentence or a table shows at most this many ranges, the innermost.
 const PATH_SHOWN: usize = 16;
+/// A range is looked for in so many of those around it, so that deep nesting takes no quadratic time.
+const LONGEST_CYCLE: usize = 1024;
 
 /// A range within the ranges around it. Work and waiting include those of the ranges inside.
 #[derive(Clone, Debug, Serialize)]
@@ -76,6 +78,8 @@ struct Node {
     has_run: Vec<u64>,
     later: Option<Box<Later>>,
     inside: Inside,
+    /// Whether it lies in a range of its own name.
+    is_recursive: bool,
 }
 
 pub struct Tree {
@@ -106,7 +110,19 @@ impl Tree {
 
     pub fn begin(&mut self, batch: &Batch) {
         self.paths.extend(batch.paths.iter().skip(self.paths.len()));
-        self.nodes.resize_with(self.paths.len(), Node::default);
+        for path in &self.paths[self.nodes.len()..] {
+            let outer = |inner: &PathNode| self.paths.get(inner.parent as usize);
+            let mut around = std::iter::successors(outer(path), |inner| outer(inner)).take(LONGEST_CYCLE);
+            self.nodes.push(Node {
+                is_recursive: around.any(|outer| outer.group == path.group),
+                ..Node::default()
+            });
+        }
+    }
+
+    #[inline]
+    pub fn is_recursive(&self, path: u32) -> bool {
+        self.nodes.get(path as usize).is_some_and(|node| node.is_recursive)
     }
 
     #[inline]

@@ -64,7 +64,11 @@ fn timed(row: &SpanRow) -> Timed<'_> {
 /// The runs of a kernel at one shape. With only one, they are the row's own.
 fn at_shape(row: &SpanRow, shape: LaunchShape) -> Option<Timed<'_>> {
     let found = row.shapes.iter().find(|other| other.shape == shape)?;
-    Some(if row.shapes.len() == 1 { timed(row) } else { Timed { durations: &found.durations, lengths: &found.lengths } })
+    Some(if row.shapes.len() == 1 {
+        timed(row)
+    } else {
+        Timed { durations: &found.durations, lengths: &found.lengths }
+    })
 }
 
 fn steady_steps(steps: &Steps) -> Timed<'_> {
@@ -88,7 +92,8 @@ impl<'a> Sides<'a> {
                 for table in &report.analysis.tables {
                     for row in &table.rows {
                         let key = (table.subject, &table.title, row.name.as_str());
-                        rows.entry(key).or_insert_with(|| (table, self.each(|_| None))).1[side][run] = Some(row);
+                        rows.entry(key).or_insert_with(|| (table, self.each(|_| None))).1[side][run] =
+                            Some(row);
                     }
                 }
             }
@@ -108,13 +113,18 @@ impl<'a> Sides<'a> {
         if shapes.len() == 1 || !all().all(|row| row.has_all_shapes()) {
             shapes.clear();
         }
-        let of_shape = |shape| ShapeChange { shape, comparison: self.compare(&runs(&|row| at_shape(row, shape)), timing) };
+        let of_shape = |shape| ShapeChange {
+            shape,
+            comparison: self.compare(&runs(&|row| at_shape(row, shape)), timing),
+        };
         let mut shapes: Vec<_> = shapes.into_iter().map(of_shape).collect();
         shapes.sort_by_key(|shape| std::cmp::Reverse(shape.comparison.change_ns.unsigned_abs()));
         let whole = runs(&|row| Some(timed(row)));
         let comparison = match shapes.is_empty() {
             true => self.compare(&whole, timing),
-            false => self.conclude(&whole, shapes.iter().map(|shape| shape.comparison.sure_change_ns as f64).sum()),
+            false => {
+                self.conclude(&whole, shapes.iter().map(|shape| shape.comparison.sure_change_ns as f64).sum())
+            }
         };
         Change { subject: table.subject, table: table.title.clone(), name: name.into(), comparison, shapes }
     }
@@ -124,7 +134,8 @@ impl<'a> Sides<'a> {
         let steps = self.each(|analysis| analysis.steps.as_ref());
         let first = steps[0][0]?;
         let are_alike = steps.iter().flatten().all(|steps| steps.is_some_and(|steps| steps.is_like(first)));
-        let runs = steps.map(|runs| runs.into_iter().map(|steps| steps.map(steady_steps)).collect::<Vec<_>>());
+        let runs =
+            steps.map(|runs| runs.into_iter().map(|steps| steps.map(steady_steps)).collect::<Vec<_>>());
         are_alike.then(|| {
             // A step more or less in the steady state, as a slow start leaves, makes no step slower.
             let of_each = |&a: &Option<Timed>, &b: &Option<Timed>| {
@@ -146,8 +157,10 @@ impl<'a> Sides<'a> {
     pub fn wall_change_ns(&self, steps: Option<&Comparison>) -> i64 {
         let has_steps = steps.is_some() && steps_counts(self).len() == 1;
         let times = self.each(|analysis| {
-            let in_steps = analysis.steps.as_ref().filter(|_| has_steps).map_or(0, |steps| steps.steady.total_ns);
-            let outside = analysis.devices.iter().map(|gpu| gpu.before_first_work_ns + gpu.after_last_work_ns);
+            let in_steps =
+                analysis.steps.as_ref().filter(|_| has_steps).map_or(0, |steps| steps.steady.total_ns);
+            let outside =
+                analysis.devices.iter().map(|gpu| gpu.before_first_work_ns + gpu.after_last_work_ns);
             (analysis.recorded_ns.saturating_sub(in_steps) as f64, outside.min().unwrap_or(0) as f64)
         });
         let compare = |&(before, start_up): &(f64, f64), &(after, other_start_up): &(f64, f64)| {
@@ -157,7 +170,8 @@ impl<'a> Sides<'a> {
             Some(after - before).filter(|change| change.abs() > allowed).unwrap_or(0.0)
         };
         let outside_steps = repeats::sure_change([&times[0], &times[1]], |run| run.0, compare);
-        (outside_steps as i64).saturating_add(steps.filter(|_| has_steps).map_or(0, |steps| steps.sure_change_ns))
+        (outside_steps as i64)
+            .saturating_add(steps.filter(|_| has_steps).map_or(0, |steps| steps.sure_change_ns))
     }
 
     fn compare(&self, runs: &[Vec<Option<Timed>>; 2], timing: Timing) -> Comparison {
@@ -188,7 +202,13 @@ impl<'a> Sides<'a> {
             () => Verdict::Noise,
         };
         let sure_ns = if matches!(verdict, Verdict::Noise | Verdict::Unsure) { 0.0 } else { sure_ns };
-        Comparison { verdict, before, after, change_ns: change_ns as i64, sure_change_ns: sure_ns.round() as i64 }
+        Comparison {
+            verdict,
+            before,
+            after,
+            change_ns: change_ns as i64,
+            sure_change_ns: sure_ns.round() as i64,
+        }
     }
 }
 
@@ -211,6 +231,7 @@ impl Comparison {
 impl Change {
     /// Whether it, or one of its shapes, differs by more than noise.
     pub fn stands_out(&self) -> bool {
-        self.comparison.verdict != Verdict::Noise || self.shapes.iter().any(|shape| shape.comparison.is_sure())
+        self.comparison.verdict != Verdict::Noise
+            || self.shapes.iter().any(|shape| shape.comparison.is_sure())
     }
 }

@@ -41,11 +41,12 @@ impl Diff {
         let on_device = self.changes.iter().filter(is_on_device);
         let least_ns = NEGLIGIBLE * sum(on_device.map(|change| total_ns(change.comparison.before))) as f64;
         let (slower, new) = (self.slower_than(percent, least_ns), self.new_device_work(least_ns));
-        let reasons: Vec<_> = [(format!("slower by more than {percent}%"), slower), ("new device work".into(), new)]
-            .into_iter()
-            .filter(|(_, items)| !items.is_empty())
-            .map(|(what, items)| format!("{what}: {}", listed(&items)))
-            .collect();
+        let reasons: Vec<_> =
+            [(format!("slower by more than {percent}%"), slower), ("new device work".into(), new)]
+                .into_iter()
+                .filter(|(_, items)| !items.is_empty())
+                .map(|(what, items)| format!("{what}: {}", listed(&items)))
+                .collect();
         (!reasons.is_empty()).then(|| reasons.join("; and "))
     }
 
@@ -55,18 +56,24 @@ impl Diff {
             (of_ns > 0 && grown > percent && ns as f64 >= least_ns)
                 .then(|| format!(" (+{grown:.1}%, +{})", time(ns as u64)))
         };
-        let grown = |each: &Comparison, least_ns| growth(each.sure_change_ns, total_ns(each.before), least_ns);
+        let grown =
+            |each: &Comparison, least_ns| growth(each.sure_change_ns, total_ns(each.before), least_ns);
         let mut slower = Vec::new();
         for change in self.changes.iter().filter(|change| change.subject != Subject::Calls) {
             let least_ns = if is_on_device(&change) { least_device_ns } else { self.host_floor_ns };
             let at_a_shape = || {
                 // Launches that move from one shape to another make neither slower.
                 let mut alike = change.shapes.iter().filter(|each| {
-                    each.comparison.before.map(|runs| runs.count) == each.comparison.after.map(|runs| runs.count)
+                    each.comparison.before.map(|runs| runs.count)
+                        == each.comparison.after.map(|runs| runs.count)
                 });
-                alike.find_map(|each| Some(format!(" at {}{}", each.shape, grown(&each.comparison, least_ns)?)))
+                alike.find_map(|each| {
+                    Some(format!(" at {}{}", each.shape, grown(&each.comparison, least_ns)?))
+                })
             };
-            slower.extend(grown(&change.comparison, least_ns).or_else(at_a_shape).map(|text| (&*change.name, text)));
+            slower.extend(
+                grown(&change.comparison, least_ns).or_else(at_a_shape).map(|text| (&*change.name, text)),
+            );
         }
         let kernels = self.changes.iter().filter(|change| change.subject == Subject::Kernels);
         let in_all = kernels.map(|change| change.comparison.sure_change_ns).fold(0, i64::saturating_add);
@@ -82,7 +89,10 @@ impl Diff {
     /// Kernels and copies that are new, unless they take the place of as much that is gone.
     fn new_device_work(&self, least_ns: f64) -> Vec<(&str, String)> {
         let with = |verdict| {
-            self.changes.iter().filter(is_on_device).filter(move |change| change.comparison.verdict == verdict)
+            self.changes
+                .iter()
+                .filter(is_on_device)
+                .filter(move |change| change.comparison.verdict == verdict)
         };
         let time_of = |verdict| sum(with(verdict).map(|change| change.comparison.change_ns.unsigned_abs()));
         let gone_ns = time_of(Verdict::Gone);

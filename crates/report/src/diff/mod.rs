@@ -105,7 +105,11 @@ impl Diff {
 
     /// At most `rows` rows in each table; 0 means all.
     pub fn render(&self, screen: &Screen, rows: usize) -> String {
-        render::page(self, crate::render::or_all(rows)).render(screen)
+        let mut page = render::page(self, crate::render::or_all(rows));
+        if screen.size.is_none() && rows > 0 {
+            page.shorten_names();
+        }
+        page.render(screen)
     }
 
     pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {

@@ -95,7 +95,8 @@ pub fn page(diff: &Diff, rows: usize) -> Page {
     let mut page = Page::default();
     page.table(totals(&diff.before, &diff.after));
     diff.steps.iter().for_each(|comparison| page.table(steps(comparison)));
-    let mut shown: Vec<_> = diff.changes.iter().filter(|change| change.stands_out() || rows == usize::MAX).collect();
+    let mut shown: Vec<_> =
+        diff.changes.iter().filter(|change| change.stands_out() || rows == usize::MAX).collect();
     shown.sort_by_key(|change| (change.subject, &change.table));
     for table in shown.chunk_by(|a, b| a.table == b.table) {
         page.table(changes(&table[0].table, table, rows));
@@ -116,7 +117,9 @@ pub fn page(diff: &Diff, rows: usize) -> Page {
     if diff.changes.iter().any(|change| change.comparison.verdict == Verdict::Unsure) {
         let why = match diff.incomplete.is_empty() {
             true => "it ran too seldom to tell a change from noise; several runs on each side can",
-            false => "it ran too seldom to tell a change from noise, or an incomplete run may lack some of it",
+            false => {
+                "it ran too seldom to tell a change from noise, or an incomplete run may lack some of it"
+            }
         };
         page.paragraph(Style::Plain, "", &format!("\"unsure\": {why}."));
     }

@@ -6,12 +6,18 @@ use rocprof_rs_plugin_api::Statistics;
 const CRITICAL_T: [f64; 10] = [318.3, 22.3, 10.2, 7.2, 5.9, 5.2, 4.8, 4.5, 4.3, 4.1];
 
 /// The sure change from the runs before to those after. `compare` gives that from one run to another.
-pub fn sure_change<T>(sides: [&[T]; 2], total_ns: impl Fn(&T) -> f64, compare: impl Fn(&T, &T) -> f64) -> f64 {
+pub fn sure_change<T>(
+    sides: [&[T]; 2],
+    total_ns: impl Fn(&T) -> f64,
+    compare: impl Fn(&T, &T) -> f64,
+) -> f64 {
     let [before, after] = sides;
     let compare = &compare;
     let across = sorted(before.iter().flat_map(|a| after.iter().map(move |b| compare(a, b))));
     let within = sorted(sides.into_iter().flat_map(|runs| {
-        runs.iter().enumerate().flat_map(move |(at, a)| runs[at + 1..].iter().map(move |b| compare(a, b).abs()))
+        runs.iter()
+            .enumerate()
+            .flat_map(move |(at, a)| runs[at + 1..].iter().map(move |b| compare(a, b).abs()))
     }));
     let typical = across[(across.len() - 1) / 2].midpoint(across[across.len() / 2]);
     let agreeing = across.iter().filter(|&&change| change * typical > 0.0).count();

@@ -57,7 +57,8 @@ impl Timed<'_> {
 
     fn mean_without(&self, lengths: &[u64]) -> f64 {
         let left_out: f64 = lengths.iter().map(|&length| length as f64).sum();
-        (self.durations.total_ns as f64 - left_out) / (self.durations.count as f64 - lengths.len() as f64)
+        let count = self.durations.count as f64;
+        (self.durations.mean_ns * count - left_out) / (count - lengths.len() as f64)
     }
 }
 
@@ -95,7 +96,10 @@ pub fn of_each_run(sides: [Timed; 2], timing: Timing) -> f64 {
 fn growth_of_mean([before, after]: [Timed; 2]) -> f64 {
     let without_longest = |side: Timed| side.mean_without(&[side.durations.max_ns]);
     let steady = after.steady_mean() - before.steady_mean();
-    let others = [after.durations.mean_ns - before.durations.mean_ns, without_longest(after) - without_longest(before)];
+    let others = [
+        after.durations.mean_ns - before.durations.mean_ns,
+        without_longest(after) - without_longest(before),
+    ];
     others.into_iter().filter(|&growth| growth > 0.0).fold(steady, f64::min).max(0.0)
 }
 
@@ -111,20 +115,25 @@ fn growth_on_host([before, after]: [Timed; 2], pairs: &[[f64; 2]]) -> f64 {
     let of_fastest = nearer_to_zero(fast_after[0] - fast_before[0], fast_after[1] - fast_before[1]);
     // With few runs, even the fastest may have been delayed, and their whole scatter is the measure of that.
     let scatter = |side: Timed, fast: [f64; 3]| match side.durations.count {
-        ..8 => side.lengths.longest_after_the_first() as f64 - fast[0],
+        ..8 => (side.lengths.longest_after_the_first() as f64 - fast[0]).max(0.0),
         _ => fast[2] - fast[0],
     };
-    let least = (LEAST_CHANGE + before.durations.quantile_error + after.durations.quantile_error) * fast_before[1];
-    let is_clear = of_fastest > least.max(scatter(after, fast_after));
+    let least =
+        (LEAST_CHANGE + before.durations.quantile_error + after.durations.quantile_error) * fast_before[1];
+    let [scatter_before, scatter_after] = [scatter(before, fast_before), scatter(after, fast_after)];
+    // The earlier runs may scatter more only because the machine was busier then.
+    let is_clear = of_fastest > least.max(scatter_before.clamp(scatter_after, 2.0 * scatter_after));
 
     let mut factors: Vec<_> = pairs.iter().map(|[before, after]| after / before).collect();
     factors.sort_by(f64::total_cmp);
-    let have_nearly_all_grown = factors.len() >= 2 * RECURRING && factors[factors.len() / 10] > 1.0 + LEAST_CHANGE;
+    let have_nearly_all_grown =
+        factors.len() >= 2 * RECURRING && factors[factors.len() / 10] > 1.0 + LEAST_CHANGE;
     let of_all_sizes = (have_nearly_all_grown && is_clear)
         .then(|| (factors[factors.len() / 10] - 1.0) * before.steady_mean());
 
     let mean = growth_of_mean([before, after]);
-    let stalls = after.lengths.count_above(2.0 * before.lengths.longest_after_the_first() as f64 + LONGEST_DELAY_NS);
+    let stalls =
+        after.lengths.count_above(2.0 * before.lengths.longest_after_the_first() as f64 + LONGEST_DELAY_NS);
     let of_tail = if stalls >= RECURRING as u64 { Some(mean) } else { regular_growth(pairs) };
     let of_parts = [of_all_sizes, of_tail].into_iter().flatten().map(|growth| growth.min(mean));
     of_parts.chain(is_clear.then_some(of_fastest)).fold(0.0, f64::max)
@@ -160,7 +169,8 @@ fn regular_growth(pairs: &[[f64; 2]]) -> Option<f64> {
 }
 
 fn of_averages(before: &Durations, after: &Durations) -> Option<f64> {
-    let (of_mean, of_median) = (after.mean_ns - before.mean_ns, after.median_ns as f64 - before.median_ns as f64);
+    let (of_mean, of_median) =
+        (after.mean_ns - before.mean_ns, after.median_ns as f64 - before.median_ns as f64);
     let error = |scatter: fn(&Durations) -> f64| {
         let [before, after] = [before, after].map(|runs| scatter(runs) / (runs.count as f64).sqrt());
         before.hypot(after)

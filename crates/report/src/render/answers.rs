@@ -17,11 +17,17 @@ fn nonzero(value: u64, show: impl Fn(u64) -> String) -> String {
 }
 
 /// Ranks tell GPUs apart that all call themselves device 0.
+pub fn gpu_name(name: &str, ranks: &[u32]) -> String {
+    if ranks.is_empty() { name.into() } else { format!("{}: {name}", number_list("rank", ranks)) }
+}
+
 fn device_name(device: &Device) -> String {
-    match device.ranks.is_empty() {
-        true => device.name.clone(),
-        false => format!("{}: {}", number_list("rank", &device.ranks), device.name),
-    }
+    gpu_name(&device.name, &device.ranks)
+}
+
+/// The last two of some nested ranges.
+pub fn innermost(ranges: &[String]) -> String {
+    ranges[ranges.len().saturating_sub(2)..].join(" > ")
 }
 
 pub fn devices(devices: &[Device], rows: usize) -> Grid {
@@ -154,7 +160,7 @@ pub fn repeated_ranges(tree: &[RangeNode], rows: usize) -> [Grid; 2] {
 
 /// What the launching thread was doing, in a few words.
 pub fn blame(blame: &Blame) -> String {
-    let ranges = blame.ranges[blame.ranges.len().saturating_sub(2)..].join(" > ");
+    let ranges = innermost(&blame.ranges);
     let doing = match blame.stage {
         Stage::Queued => "launched, not yet started",
         Stage::Unknown => "launch not recorded",

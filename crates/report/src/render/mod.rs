@@ -1,6 +1,7 @@
-//! A report as text: fitted to a terminal, or plain and whole for a pipe.
+//! A report as text: fitted to a terminal, or plain for a pipe.
 
 mod answers;
+mod memory;
 pub(crate) mod page;
 pub(crate) mod prose;
 pub(crate) mod screen;
@@ -76,6 +77,7 @@ pub(crate) fn summary(report: &Report, screen: &Screen) -> String {
 fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
     let (analysis, mut page) = (&report.analysis, Page::default());
     prose::heading(&mut page, report, screen);
+    memory::failures(&mut page, &analysis.memory, 1);
     steps::describe(&mut page, analysis);
     // The ranks' table says more about many GPUs than the first few of them would.
     if analysis.ranks.is_none() || analysis.devices.len() <= room.main {
@@ -92,9 +94,16 @@ fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
     if room.has_spaces {
         page.table(answers::idle_causes(&analysis.idle, room.minor.min(3)));
     }
+    if room.minor > 2 {
+        page.table(memory::peaks(&analysis.memory, room.minor));
+    }
     page.table(tables::functions_by_self(&analysis.profile, room.main));
     page.table(tables::functions_by_total(&analysis.profile, room.minor, Detail::Summary));
-    analysis.trackers.iter().for_each(|tracker| page.table(tables::tracker(tracker, room.minor)));
+    for tracker in
+        analysis.trackers.iter().filter(|each| !tables::repeats_device_work(each, &analysis.tables))
+    {
+        page.table(tables::tracker(tracker, room.minor));
+    }
     if analysis.tables.is_empty() {
         page.table(tables::marks(&analysis.marks, room.minor));
     }
@@ -105,6 +114,9 @@ fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
     if !room.has_spaces {
         page.remove_spaces();
     }
+    if screen.size.is_none() {
+        page.shorten_names();
+    }
     page.render(screen)
 }
 
@@ -112,10 +124,17 @@ pub(crate) fn full(report: &Report, screen: &Screen, rows: usize) -> String {
     let (analysis, rows, mut page) = (&report.analysis, or_all(rows), Page::default());
     let fewer = if rows == usize::MAX { rows } else { rows.div_ceil(2) };
     prose::heading(&mut page, report, screen);
+    memory::failures(&mut page, &analysis.memory, fewer);
     steps::describe(&mut page, analysis);
     prose::findings(&mut page, analysis, usize::MAX);
     page.table(answers::devices(&analysis.devices, rows));
     analysis.tables.iter().for_each(|table| page.table(tables::spans(table, rows, Detail::Full)));
+    analysis
+        .table(Subject::Kernels)
+        .into_iter()
+        .for_each(|kernels| page.table(tables::shapes(kernels, rows)));
+    page.table(memory::peaks(&analysis.memory, rows));
+    memory::details(&mut page, &analysis.memory, fewer);
     page.table(answers::range_tree(&analysis.range_tree, rows.saturating_mul(2)));
     answers::repeated_ranges(&analysis.range_tree, fewer).into_iter().for_each(|grid| page.table(grid));
     page.table(answers::idle_causes(&analysis.idle, fewer));

@@ -208,6 +208,18 @@ impl Page {
         }
     }
 
+    /// For a job's log, which has no width, and which a library's kernel names would fill.
+    pub fn shorten_names(&mut self) {
+        for block in &mut self.blocks {
+            let Block::Table(Grid { columns, rows }) = block else { continue };
+            for column in (0..columns.len()).filter(|&column| columns[column].is_text) {
+                let names: Vec<_> = rows.iter().map(|row| row.cells[column].as_str()).collect();
+                let short = shorten_all(&names, PADDED_WIDTH);
+                rows.iter_mut().zip(short).for_each(|(row, name)| row.cells[column] = name);
+            }
+        }
+    }
+
     pub fn remove_spaces(&mut self) {
         self.blocks.retain(|block| !matches!(block, Block::Space));
     }

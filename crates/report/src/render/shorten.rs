@@ -63,9 +63,25 @@ fn shorten(name: &str, width: usize) -> String {
         let fits = |open| form.find(open).is_some_and(|at| at + 3 <= width);
         match brackets.find(|&(open, close)| form.ends_with(close) && fits(open)) {
             Some((_, close)) => format!("{}…{close}", head(&form, width - 2)),
-            None => elide(&form, width),
+            None => with_tile(&form, width).unwrap_or_else(|| elide(&form, width)),
         }
     })
+}
+
+/// The start of a generated name, and its first word such as `MT128x64x16`: a GEMM's tile.
+fn with_tile(name: &str, width: usize) -> Option<String> {
+    let has_sizes = |three: &[u8]| three[0].is_ascii_digit() && three[1] == b'x' && three[2].is_ascii_digit();
+    let at = name.as_bytes().windows(3).position(has_sizes)?;
+    let start = name[..at].trim_end_matches(char::is_alphanumeric);
+    let end = name.len() - name[at..].trim_start_matches(char::is_alphanumeric).len();
+    let tile = &name[start.len()..end];
+    match name[..end].width() < width {
+        true => Some(format!("{}…", &name[..end])),
+        false => Some(format!(
+            "{}…{tile}…",
+            head(start, width.checked_sub(tile.width() + 2).filter(|&room| room > 3)?)
+        )),
+    }
 }
 
 /// A C++ function without its `void` and its parameters. Other text stays as it is.
@@ -118,7 +134,10 @@ fn around(name: &str, at: usize, width: usize) -> String {
     let from = word.max(at - tail(&name[..at], width / 2).len());
     let function = without_scopes(&without_signature(name));
     let start_width = (width * 3 / 5).min(width.saturating_sub(name[from..at].width() + 4));
-    let start = head(function.split_inclusive('<').next().unwrap_or_default(), start_width);
+    let own_name = function.split_inclusive('<').next().unwrap_or_default();
+    let tiled = with_tile(own_name, start_width + 1);
+    let start =
+        tiled.as_deref().map_or_else(|| head(own_name, start_width), |start| start.trim_end_matches('…'));
     let (rest, room) = (without_scopes(&name[from..]), width.saturating_sub(start.width() + 1));
     match rest.width() <= room {
         true => format!("{start}…{rest}"),
@@ -186,6 +205,21 @@ mod tests {
             "{shown:?}"
         );
         assert!(shown[1].contains("DivFunctor"), "{shown:?}");
+    }
+
+    #[test]
+    fn a_gemm_keeps_its_tile() {
+        let name = |tile, option| {
+            format!("Cijk_Ailk_Bljk_SB_Bias_UserArgs_MT{tile}_MI16x16x1_{0}{option}{0}", "GSU1_".repeat(60))
+        };
+        let names = [name("256x128x16", "WG8"), name("64x64x32", "WG8"), name("64x64x32", "WG4")];
+        let names = names.each_ref().map(String::as_str);
+        assert_eq!(shorten_all(&names[..1], 24), ["Cijk_Ailk_…MT256x128x16…"]);
+        for width in [32, 40, 72] {
+            let shown = shorten_all(&names, width);
+            assert!(shown[0].contains("MT256x128x16"), "{shown:?}");
+            assert!(shown[2].contains("MT64x64x32") && shown[2].contains("WG4"), "{shown:?}");
+        }
     }
 
     #[test]

@@ -30,7 +30,11 @@ pub fn describe(page: &mut Page, analysis: &Analysis) {
     );
     page.paragraph(Style::Bold, &format!("{} ", counted(steps.count, "step")), &text);
     if steps.work.busy_ns() > 0 && !analysis.idle.is_withheld {
-        page.paragraph(Style::Plain, "", &format!("A mean step: {}", parts(steps, analysis.devices.len() > 1)));
+        page.paragraph(
+            Style::Plain,
+            "",
+            &format!("A mean step: {}", parts(steps, analysis.devices.len() > 1)),
+        );
     }
 }
 
@@ -43,10 +47,13 @@ fn parts(steps: &Steps, has_several_gpus: bool) -> String {
         ("copies", work.copy_ns),
         (if has_several_gpus && steps.rank.is_none() { "all GPUs idle" } else { "GPU idle" }, idle_ns),
     ];
-    let part = |(what, ns)| format!("{what} {} ({})", time(ns / steps.steady.count), percent(share(ns, total_ns)));
+    let part =
+        |(what, ns)| format!("{what} {} ({})", time(ns / steps.steady.count), percent(share(ns, total_ns)));
     let text = parts.into_iter().filter(|&(_, ns)| ns > 0).map(part).collect::<Vec<_>>().join(", ");
     match &steps.idle_cause {
-        Some(cause) if idle_ns > 0 => format!("{text}, most of all: {}", elide(&blame(&cause.blame), NAME_WIDTH)),
+        Some(cause) if idle_ns > 0 => {
+            format!("{text}, most of all: {}", elide(&blame(&cause.blame), NAME_WIDTH))
+        }
         _ => text,
     }
 }

@@ -3,16 +3,20 @@
 use super::page::{Column, Grid};
 use super::units::{bandwidth, bytes, nanoseconds, percent, quantity, time};
 use super::{Detail, title};
-use crate::analysis::{Function, MarkRow, Profile, SpanRow, SpanTable, TrackerTable, Values, share};
+use crate::analysis::{
+    Function, MarkRow, Profile, Resource, SpanRow, SpanTable, Subject, TrackerTable, Values, share,
+};
 use rocprof_rs_plugin_api::Table;
 use rocprof_rs_plugin_api::jobs::Align;
 
 pub fn spans(table: &SpanTable, rows: usize, detail: Detail) -> Grid {
     let is_full = detail == Detail::Full;
+    let has_gpu_time = table.rows.iter().any(|row| row.gpu_ns > Some(0));
     let mut grid = Grid::new([
         Column::text(title(&table.title, rows, table.rows.len())),
         Column::figure("Count"),
-        Column::time("Total"),
+        Column::time("GPU"),
+        Column::time(if has_gpu_time { "CPU" } else { "Total" }),
         Column::figure(" Share").dispensable(if is_full { 4 } else { 2 }),
         Column::time("Mean").dispensable(1),
         Column::time("Median").dispensable(2),
@@ -20,11 +24,9 @@ pub fn spans(table: &SpanTable, rows: usize, detail: Detail) -> Grid {
         Column::time("Min").dispensable(if is_full { 6 } else { 1 }),
         Column::time("Max").dispensable(if is_full { 5 } else { 1 }),
         Column::time("Std dev").dispensable(7),
-        Column::time("GPU").dispensable(if is_full { 8 } else { 1 }),
         Column::figure("Size").dispensable(if is_full { 2 } else { 3 }),
         Column::figure("Bandwidth").dispensable(1),
     ]);
-    let has_gpu_time = table.rows.iter().any(|row| row.gpu_ns > Some(0));
     let if_full = |cell: String| if is_full { cell } else { String::new() };
     for SpanRow { name, durations, share, gpu_ns, bytes: size, bytes_per_second, .. } in
         table.rows.iter().take(rows)
@@ -32,20 +34,71 @@ pub fn spans(table: &SpanTable, rows: usize, detail: Detail) -> Grid {
         grid.row([
             name.clone(),
             durations.count.to_string(),
+            gpu_ns.filter(|_| has_gpu_time).map(time).unwrap_or_default(),
             time(durations.total_ns),
-            percent(*share),
+            if has_gpu_time { String::new() } else { percent(*share) },
             nanoseconds(durations.mean_ns),
             if_full(time(durations.median_ns)),
             if_full(time(durations.p99_ns)),
             time(durations.min_ns),
             time(durations.max_ns),
             if_full(nanoseconds(durations.stddev_ns)),
-            gpu_ns.filter(|_| has_gpu_time).map(time).unwrap_or_default(),
             size.map(|size| bytes(size as f64)).unwrap_or_default(),
             bytes_per_second.map(bandwidth).unwrap_or_default(),
         ]);
     }
     grid
+}
+
+/// Each kernel's launch shapes, with the occupancy that they allow.
+pub fn shapes(kernels: &SpanTable, rows: usize) -> Grid {
+    let all = kernels.rows.iter().flat_map(|row| row.shapes.iter().map(move |shape| (row, shape)));
+    let mut all: Vec<_> =
+        all.filter(|(row, shape)| row.shapes.len() > 1 || shape.occupancy.is_some()).collect();
+    all.sort_by_key(|(_, shape)| std::cmp::Reverse(shape.durations.total_ns));
+    let mut grid = Grid::new([
+        Column::text(title("Kernels by launch shape", rows, all.len())),
+        Column::figure("Grid"),
+        Column::figure("Block"),
+        Column::figure("Count"),
+        Column::time("Total"),
+        Column::time("Median").dispensable(3),
+        Column::figure("Occupancy").dispensable(1),
+        Column::figure("Limit").dispensable(2),
+    ]);
+    for (row, each) in all.into_iter().take(rows) {
+        let limit =
+            each.occupancy.and_then(|occupancy| occupancy.limited_by).map(|resource| match resource {
+                Resource::Vgprs => "VGPRs",
+                Resource::Sgprs => "SGPRs",
+                Resource::Lds => "LDS",
+                Resource::BlockSize => "block size",
+            });
+        let [blocks, threads] = each.shape.as_text();
+        grid.row([
+            row.name.clone(),
+            blocks,
+            threads,
+            each.durations.count.to_string(),
+            time(each.durations.total_ns),
+            time(each.durations.median_ns),
+            each.occupancy.map(|occupancy| percent(occupancy.share)).unwrap_or_default(),
+            limit.unwrap_or_default().into(),
+        ]);
+    }
+    grid
+}
+
+/// Whether the tracker only states the times of kernels and copies again.
+pub fn repeats_device_work(tracker: &TrackerTable, tables: &[SpanTable]) -> bool {
+    let on_device = tables.iter().filter(|table| matches!(table.subject, Subject::Kernels | Subject::Copies));
+    let totals: foldhash::HashMap<_, _> =
+        on_device.flat_map(|table| &table.rows).map(|row| (&row.name, row.durations.total_ns)).collect();
+    // A selection may cut a span, and leaves its tracked value whole.
+    let is_repeated = |row: &&Values| {
+        row.unit == "ns" && totals.get(&row.name).is_some_and(|&ns| (row.sum - ns as f64).abs() <= row.max)
+    };
+    2 * tracker.rows.iter().filter(is_repeated).count() > tracker.rows.len()
 }
 
 pub fn functions_by_self(profile: &Profile, rows: usize) -> Grid {

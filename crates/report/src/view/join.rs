@@ -68,7 +68,7 @@ impl<'v> Joiner<'v> {
         Self {
             view,
             tracks: tables.catalog.tracks.as_slice(),
-            names: Names::new(&tables.words, &tables.word_ids, view.groups_counters),
+            names: Names::new(&tables.words, &tables.word_ids, view.counters.as_ref()),
             nestings: tables.catalog.tracks.iter().map(|_| Nesting::default()).collect(),
             in_flight: HashMap::default(),
             spare_words: Vec::new(),

@@ -4,6 +4,7 @@
 //! how much work each launch has. A scan then decodes the chunks in order of time and merges them. It holds
 //! only the chunks that overlap the present, and the launches whose work is still to come.
 
+mod counters;
 mod counts;
 mod decode;
 mod facts;
@@ -33,6 +34,7 @@ pub use selection::Selection;
 
 use anyhow::{Context, Result};
 use bumpalo::Bump;
+use counters::Counters;
 use index::{ChunkIndex, widen};
 use open::{Opened, Tables};
 use progress::Meter;
@@ -64,7 +66,8 @@ pub struct CaptureView {
     tables: OwnedTables,
     opened: Opened,
     range: Option<RangeSelection>,
-    groups_counters: bool,
+    /// `None` if names that differ in a counter are kept apart.
+    counters: Option<Counters>,
     truncates_kernels: bool,
     meter: Meter,
 }
@@ -80,12 +83,14 @@ impl CaptureView {
             anyhow::Ok(tables)
         })?;
         let opened = opened.context("the capture was not indexed")?;
+        let words = &tables.borrow_dependent().words;
+        let counters = (!selection.ungrouped).then(|| Counters::learn(&capture, &opened, words));
         let mut view = Self {
             capture,
             tables,
             opened,
             range: None,
-            groups_counters: !selection.ungrouped,
+            counters,
             truncates_kernels: selection.truncate_kernels,
             meter,
         };

@@ -1,6 +1,6 @@
 //! Gives a scan's names their numbers and groups, and its ranges their paths, all in bounded memory.
 
-use super::text::without_counters;
+use super::counters::Counters;
 use crate::text::base_name;
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::abi::RString;
@@ -38,7 +38,7 @@ pub struct Names<'a> {
     texts: HashMap<Box<str>, Known>,
     text_bytes: usize,
     truncated: HashMap<u32, (&'a str, Label)>,
-    groups: Groups,
+    groups: Groups<'a>,
     pub paths: Vec<PathNode>,
     path_ids: HashMap<(u32, u32), u32>,
     /// By group, the last path that ended in it: its parent and its own index.
@@ -46,8 +46,9 @@ pub struct Names<'a> {
 }
 
 #[derive(Default)]
-struct Groups {
-    is_enabled: bool,
+struct Groups<'a> {
+    /// `None` if each name is a group.
+    counters: Option<&'a Counters>,
     names: Vec<RString>,
     /// How many names have joined each.
     members: Vec<u32>,
@@ -56,10 +57,11 @@ struct Groups {
     pattern: String,
 }
 
-impl Groups {
+impl Groups<'_> {
     /// The group of a name that has not been seen, as far as is known.
     fn join(&mut self, name: &str, may_have_counters: bool) -> u32 {
-        let has_counters = may_have_counters && self.is_enabled && without_counters(name, &mut self.pattern);
+        let has_counters = may_have_counters
+            && self.counters.is_some_and(|counters| counters.leave_out(name, &mut self.pattern));
         let key = if has_counters { &self.pattern } else { name };
         if let Some(&group) = self.ids.get(key) {
             let (shown, members) = (&mut self.names[group as usize], &mut self.members[group as usize]);
@@ -72,7 +74,7 @@ impl Groups {
             return group;
         }
         // Stored names are in memory anyway, and a kernel must never lose its own.
-        let allowance = if self.is_enabled { 1 } else { UNGROUPED_ALLOWANCE };
+        let allowance = if self.counters.is_some() { 1 } else { UNGROUPED_ALLOWANCE };
         let has_room = self.names.len() < MOST_GROUPS * allowance && self.bytes < MOST_BYTES * allowance;
         let is_full = may_have_counters && !has_room;
         let (key, name) = if is_full { (OVERFLOW, OVERFLOW) } else { (key, name) };
@@ -89,7 +91,11 @@ impl Groups {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(words: &'a [&'a str], word_ids: &'a HashMap<&'a str, u32>, groups_counters: bool) -> Self {
+    pub fn new(
+        words: &'a [&'a str],
+        word_ids: &'a HashMap<&'a str, u32>,
+        counters: Option<&'a Counters>,
+    ) -> Self {
         Self {
             words,
             word_ids,
@@ -97,7 +103,7 @@ impl<'a> Names<'a> {
             texts: HashMap::default(),
             text_bytes: 0,
             truncated: HashMap::default(),
-            groups: Groups { is_enabled: groups_counters, ..Groups::default() },
+            groups: Groups { counters, ..Groups::default() },
             paths: Vec::new(),
             path_ids: HashMap::default(),
             recent_paths: Vec::new(),

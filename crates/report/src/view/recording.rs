@@ -22,6 +22,8 @@ pub struct Recording {
     sessions: Vec<Switch>,
     /// By session, then by the catalog's process: those that switch themselves.
     processes: Vec<HashMap<u32, Switch>>,
+    /// By session: whether the processes that do not switch themselves follow those that do.
+    has_followers: Vec<bool>,
     /// By process and thread id.
     threads: HashMap<(u32, u64), Switch>,
 }
@@ -32,6 +34,7 @@ impl Recording {
         Self {
             sessions: sessions().map(|record| Switch(vec![(0, !record.session.info.starts_off)])).collect(),
             processes: sessions().map(|_| HashMap::default()).collect(),
+            has_followers: sessions().map(|record| record.session.info.has_range_windows).collect(),
             threads: HashMap::default(),
         }
     }
@@ -60,7 +63,9 @@ impl Recording {
         let is_on = |own: Option<&Switch>| {
             of_session.max(own.and_then(|own| own.last_edge(time))).is_some_and(|(_, is_on)| is_on)
         };
-        let Some(process) = process else {
+        let has_own_state =
+            |process: &u32| !self.has_followers[session] || self.processes[session].contains_key(process);
+        let Some(process) = process.filter(has_own_state) else {
             return is_on(None) || self.processes[session].values().any(|own| is_on(Some(own)));
         };
         let thread = thread.and_then(|tid| self.threads.get(&(process, tid))?.last_edge(time));

@@ -1,7 +1,7 @@
 //! The program's text, made fit to show.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::ops::Range;
 
 /// `bytes` as UTF-8, with each bad byte as `\xNN`.
 #[inline]
@@ -19,49 +19,35 @@ pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
 
 /// A stored name, demangled if it is a C++ symbol.
 pub fn readable(name: &[u8]) -> Cow<'_, str> {
-    // Deeply nested templates are the rule in GPU libraries, and exceed the default limits.
-    const DEPTH: u32 = 400;
-    let demangle = || {
-        let parse = cpp_demangle::ParseOptions::default().recursion_limit(DEPTH);
-        let symbol = cpp_demangle::Symbol::new_with_options(name, &parse).ok()?;
-        let mut text = Bounded::default();
-        symbol
-            .structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new().recursion_limit(DEPTH))
-            .ok()?;
-        Some(text.0)
-    };
-    // The demangler also takes a bare type, and would turn a kernel named `f` into `float`.
-    name.starts_with(b"_Z").then(demangle).flatten().map_or_else(|| escape(name), Cow::Owned)
+    rocprof_rs_plugin_kit::demangle(name).map_or_else(|| escape(name), Cow::Owned)
 }
 
-/// Back-references let a short symbol stand for gigabytes of text.
-#[derive(Default)]
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > 1 << 20 { Err(std::fmt::Error) } else { Ok(()) }
-    }
-}
-
-/// Replaces the content of `pattern` with `name`, each counter as `*`; or returns false if it has none.
-///
-/// A counter is a whole word that is a number or a hexadecimal id, so `conv2d` and `fp16` have none.
-pub fn without_counters(name: &str, pattern: &mut String) -> bool {
-    pattern.clear();
-    let bytes = name.as_bytes();
-    let (mut copied, mut searched) = (0, 0);
-    while let Some(digit) = bytes[searched..].iter().position(u8::is_ascii_digit).map(|at| searched + at) {
+/// The whole words of `name` that are numbers or hexadecimal ids. `conv2d` and `fp16` have none.
+pub fn numbers(name: &str) -> impl Iterator<Item = Range<usize>> {
+    let (bytes, mut searched) = (name.as_bytes(), 0);
+    let words_with_digits = std::iter::from_fn(move || {
+        let digit = searched + bytes[searched..].iter().position(u8::is_ascii_digit)?;
         let start =
             digit - bytes[..digit].iter().rev().take_while(|byte| byte.is_ascii_alphanumeric()).count();
         searched = digit + bytes[digit..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
         searched = searched.max(uuid_at(bytes, start).unwrap_or(0));
-        if is_counter(&bytes[start..searched]) {
-            pattern.push_str(&name[copied..start]);
+        Some(start..searched)
+    });
+    words_with_digits.filter(move |word| is_number(&bytes[word.clone()]))
+}
+
+/// Replaces the content of `pattern` with `name`, each of its numbers as `*` unless it has a bit in `kept`; or
+/// returns false if none is left out.
+pub fn with_stars(name: &str, mut kept: u64, pattern: &mut String) -> bool {
+    pattern.clear();
+    let mut copied = 0;
+    for word in numbers(name) {
+        if kept & 1 == 0 {
+            pattern.push_str(&name[copied..word.start]);
             pattern.push('*');
-            copied = searched;
+            copied = word.end;
         }
+        kept >>= 1;
     }
     if copied > 0 {
         pattern.push_str(&name[copied..]);
@@ -77,7 +63,7 @@ fn uuid_at(bytes: &[u8], start: usize) -> Option<usize> {
     text.iter().zip(FORM).all(fits).then_some(start + FORM.len())
 }
 
-fn is_counter(word: &[u8]) -> bool {
+fn is_number(word: &[u8]) -> bool {
     const SHORTEST_ID: usize = 8;
     let is_hexadecimal = |text: &[u8]| text.iter().all(|&byte| byte.is_ascii_hexdigit() || byte == b'-');
     word.iter().all(u8::is_ascii_digit)
@@ -103,10 +89,10 @@ mod tests {
     }
 
     #[test]
-    fn counters_are_whole_words() {
+    fn numbers_are_whole_words() {
         let pattern = |name| {
             let mut pattern = String::new();
-            without_counters(name, &mut pattern).then_some(pattern)
+            with_stars(name, 0, &mut pattern).then_some(pattern)
         };
         for (name, expected) in [
             ("step 17", "step *"),

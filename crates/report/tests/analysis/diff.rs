@@ -99,7 +99,9 @@ fn more_runs_and_new_kernels_cost_time_too() {
 #[test]
 fn a_single_run_needs_a_wide_margin() {
     let once = |after| {
-        diff(Kind::RANGE, &[("solve", vec![1_000_000])], &[("solve", vec![after])]).changes[0].comparison.verdict
+        diff(Kind::RANGE, &[("solve", vec![1_000_000])], &[("solve", vec![after])]).changes[0]
+            .comparison
+            .verdict
     };
     assert_eq!([1_005_000, 1_100_000, 1_500_000].map(once), [Noise, Unsure, Slower]);
 }
@@ -210,7 +212,9 @@ fn kernels_are_compared_shape_by_shape() {
 
 #[test]
 fn several_runs_tell_drift_from_a_change() {
-    let side = |means: [u64; 3], count| means.map(|mean| report(Kind::RANGE, &[("work", around(mean, 1, count, mean))]));
+    let side = |means: [u64; 3], count| {
+        means.map(|mean| report(Kind::RANGE, &[("work", around(mean, 1, count, mean))]))
+    };
     let drifting = Diff::new(&side([10_000, 12_000, 11_000], 30), &side([12_500, 10_500, 11_800], 30));
     assert_eq!((verdicts(&drifting), drifting.gate(5.0)), (vec![("work", Noise)], None));
     let once = Diff::new(&side([300_000, 301_000, 302_000], 1), &side([330_000, 331_000, 332_000], 1));
@@ -233,7 +237,8 @@ fn a_stall_in_each_step_shows_through_the_delays_of_a_busy_machine() {
         let delays = around(4000, 100, 40, seed).into_iter().map(|delay| delay.saturating_sub(4000));
         [("step", delays.map(|delay| 10_000 + stall + delay).collect())]
     };
-    let fails = |stall, seed| diff(Kind::RANGE, &steps(0, seed), &steps(stall, seed + 1000)).gate(5.0).is_some();
+    let fails =
+        |stall, seed| diff(Kind::RANGE, &steps(0, seed), &steps(stall, seed + 1000)).gate(5.0).is_some();
     assert_eq!((0..200).filter(|&seed| !fails(1100, seed)).count(), 0);
     assert_eq!((0..200).filter(|&seed| fails(0, seed)).count(), 0);
 }

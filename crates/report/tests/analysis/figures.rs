@@ -58,8 +58,9 @@ fn work_belongs_to_the_ranges_around_its_launch_whenever_it_runs() {
     let expected =
         [("bystander", 0, 1100, 0), ("step", 0, 60, 1000), ("layer", 1, 30, 700), ("step", 2, 10, 700)];
     assert_eq!(tree.collect::<Vec<_>>(), expected);
-    let step = &analysis.table(Subject::Ranges).unwrap().rows[1];
-    assert_eq!((&*step.name, step.gpu_ns), ("step", Some(1000 * US)), "a range within itself counts once");
+    let step = &analysis.table(Subject::Ranges).unwrap().rows[0];
+    let figures = (&*step.name, step.gpu_ns, step.durations.total_ns);
+    assert_eq!(figures, ("step", Some(1000 * US), 100 * US), "a range within itself counts once");
 }
 
 #[test]

@@ -77,6 +77,14 @@ fn long_names_are_whole_in_a_pipe_and_distinct_on_a_terminal() {
 }
 
 #[test]
+fn a_summary_in_a_log_has_short_names() {
+    let summary = crowded("work").summary(&Screen::PLAIN);
+    let kernels: Vec<_> = summary.lines().filter(|line| line.starts_with("launcher<")).collect();
+    assert!(kernels.len() == 10 && kernels.iter().all(|line| line.width() < 130), "{summary}");
+    assert!(kernels[0].contains("Functor29"), "{summary}");
+}
+
+#[test]
 fn no_text_acts_on_the_terminal() {
     let mut report = crowded(HOSTILE);
     report.run.command = vec![HOSTILE.into()];

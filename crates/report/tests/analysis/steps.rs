@@ -64,7 +64,9 @@ fn two_graphs_that_take_turns_are_one_step() {
 fn kernels_alone_give_steps_if_they_repeat() {
     let turn = |names: fn(u64) -> String| {
         found(move |script, rank, at| {
-            (at..at + 1000).step_by(200).for_each(|at| script.kernel(rank, &names(at), at, at + 10..at + 150));
+            (at..at + 1000)
+                .step_by(200)
+                .for_each(|at| script.kernel(rank, &names(at), at, at + 10..at + 150));
         })
     };
     assert_eq!(turn(|at| ["a", "b", "a", "b", "c"][at as usize / 200 % 5].into()), Some((Kernels, 10, 1000)));
@@ -89,7 +91,9 @@ fn steps_are_found_after_a_start_up_that_fills_the_survey() {
     let (mut script, rank) = Script::alone();
     (0..270_000).for_each(|at| script.range(rank, "load", at..at + 1, |_| {}));
     for at in (0..20).map(|step| 300_000 + step * 50_000) {
-        script.range(rank, "step", at..at + 40_000, |script| script.kernel(rank, "k", at, at + 10..at + 30_000));
+        script.range(rank, "step", at..at + 40_000, |script| {
+            script.kernel(rank, "k", at, at + 10..at + 30_000)
+        });
     }
     let steps = script.report().analysis.steps.unwrap();
     assert_eq!((steps.name.as_deref(), steps.count, steps.before_first_ns), (Some("step"), 20, 300_000 * US));

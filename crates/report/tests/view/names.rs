@@ -19,7 +19,7 @@ fn groups(view: &CaptureView) -> BTreeMap<String, usize> {
 #[test]
 fn counters_are_grouped_in_ranges_but_not_in_kernels() {
     let output = capture(|process, thread| {
-        for name in ["step 1", "step 22", "step 1", "epoch 7", "epoch 7", "conv2d", "conv3d"] {
+        for name in ["step 1", "step 1", "step 2", "epoch 7", "epoch 7", "conv2d", "conv3d"] {
             thread.range(name, |_| {});
         }
         let queue = process.queue(0x300, 0, 1);
@@ -31,7 +31,36 @@ fn counters_are_grouped_in_ranges_but_not_in_kernels() {
         [("step *", 3), ("epoch 7", 2), ("conv2d", 1), ("conv3d", 1), ("gemm<128>", 1), ("gemm<256>", 1)];
     assert_eq!(groups(&open(&output)), expected.map(|(name, count)| (name.to_owned(), count)).into());
     let ungrouped = groups(&select(&output, Selection { ungrouped: true, ..Selection::default() }));
-    assert_eq!((ungrouped["step 1"], ungrouped["step 22"]), (2, 1));
+    assert_eq!((ungrouped["step 1"], ungrouped["step 2"]), (2, 1));
+}
+
+#[test]
+fn a_number_is_a_counter_only_if_it_behaves_like_one() {
+    let output = capture(|_, thread| {
+        for turn in 0..20u64 {
+            let id = turn.wrapping_mul(0x9e37_79b9) % 100_000;
+            for name in ["gemm 4096", "gemm 128", "layer 0 of 3", "layer 1 of 3", "layer 2 of 3"] {
+                thread.range(name, |_| {});
+            }
+            thread.range(format!("mm, seq = {}, op_id = {}", turn / 2, 7 + 31 * turn), |_| {});
+            thread.range(format!("request {id}"), |_| {});
+            thread.range(format!("axpy,{},0x7f00{turn:x}0", [100, 5000][turn as usize % 2]), |_| {});
+        }
+        [64, 128, 256].into_iter().for_each(|size| thread.range(format!("fft {size}"), |_| {}));
+    });
+    let expected = [
+        "axpy,100,*",
+        "axpy,5000,*",
+        "fft 128",
+        "fft 256",
+        "fft 64",
+        "gemm 128",
+        "gemm 4096",
+        "layer * of 3",
+        "mm, seq = *, op_id = *",
+        "request *",
+    ];
+    assert_eq!(Vec::from_iter(groups(&open(&output)).into_keys()), expected);
 }
 
 #[test]

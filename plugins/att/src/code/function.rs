@@ -75,7 +75,5 @@ impl Function {
 }
 
 pub fn demangle(symbol: &str) -> String {
-    // The demangler also takes a bare type, and would turn a kernel named `f` into `float`.
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
+    rocprof_rs_plugin_kit::demangle(symbol).unwrap_or_else(|| symbol.to_owned())
 }

@@ -181,8 +181,7 @@ fn readable(name: &str) -> String {
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}");
     }
-    let cpp = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
-    cpp.flatten().unwrap_or_else(|| name.strip_prefix("__GI_").unwrap_or(name).into())
+    rocprof_rs_plugin_kit::demangle(name).unwrap_or_else(|| name.strip_prefix("__GI_").unwrap_or(name).into())
 }
 
 #[cfg(test)]

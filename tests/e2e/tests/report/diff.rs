@@ -80,7 +80,7 @@ fn each_side_may_have_several_runs() {
 /// Each regression is a tenth of what it slows, which is twice the threshold. Runs are cheap only if shared, so
 /// every baseline is paired with every other run.
 #[test]
-#[ignore = "a measurement, which takes minutes"]
+#[ignore = "a measurement, which takes a minute"]
 fn how_often_the_gate_is_right() {
     const BASELINES: usize = 21;
     const OF_EACH_KIND: usize = 3;
@@ -96,7 +96,7 @@ fn how_often_the_gate_is_right() {
         ("a new copy", script(&step(2000, "upload=4000000"), &step(2000, "upload=4000000"))),
     ];
     let record = |name: String, script: &str| {
-        play(&scratch, &format!("-d {name}"), script).succeeds();
+        play(&scratch, &format!("-d {name} -f none"), script).succeeds();
         name
     };
     let (mut baselines, mut planted) = (Vec::new(), Vec::new());
@@ -116,7 +116,9 @@ fn how_often_the_gate_is_right() {
                 println!("missed {kind}: {baseline} {run}");
             }
         }
-        for (before, after) in baselines[at + 1..].iter().flat_map(|other| [(baseline, other), (other, baseline)]) {
+        for (before, after) in
+            baselines[at + 1..].iter().flat_map(|other| [(baseline, other), (other, baseline)])
+        {
             pairs[1] += 1;
             let output = gate(before, after);
             if !output.status.success() {

@@ -2,6 +2,8 @@
 
 mod answers;
 mod diff;
+mod memory;
+mod names;
 mod rocprofv3;
 mod steps;
 
@@ -16,9 +18,9 @@ fn run(scratch: &Scratch, flags: &str, arguments: &str) -> Cmd {
     command.arg(Program::new("workloads.hip").roctx().build()).args(arguments.split_whitespace()).gpu(Hip::V6)
 }
 
-/// `rocprof-rs run -f none FLAGS -- report_script SCRIPT`. In the script, `_` after `push=` stands for a space.
+/// `rocprof-rs run FLAGS -- report_script SCRIPT`. In the script, `_` after `push=` stands for a space.
 fn play(scratch: &Scratch, flags: &str, script: &str) -> Cmd {
-    let command = scratch.rocprof(["run", "-f", "none"]).args(shlex::split(flags).expect("flags")).arg("--");
+    let command = scratch.rocprof(["run"]).args(shlex::split(flags).expect("flags")).arg("--");
     let spaced = |word: &str| if word.starts_with("push=") { word.replace('_', " ") } else { word.into() };
     let program = Program::new("report_script.hip").roctx().build();
     command.arg(program).args(script.split_whitespace().map(spaced)).gpu(Hip::V6)

@@ -44,6 +44,8 @@ mod own {
     /// The program has set the manual switch, after the command whose number is in `COMMANDS`.
     pub const HAS_SWITCHED: u64 = 1 << 6;
     pub const PAUSED: u64 = 1 << 7;
+    /// It has no ranges that a window follows, and so is in that window while any other process is.
+    pub const FOLLOWS_OTHERS: u64 = 1 << 8;
     pub const COMMANDS: u64 = super::session::COMMANDS as u64;
     /// Counts the ranges that hold a window open.
     pub const ONE_OPEN_RANGE: u64 = 1 << 32;
@@ -83,7 +85,11 @@ fn is_process_on(session: u32, own: u64) -> bool {
     let has_last_word = own & own::HAS_SWITCHED != 0 && (own ^ u64::from(session)) & own::COMMANDS == 0;
     let is_paused = if has_last_word { own & own::PAUSED != 0 } else { session & session::PAUSED != 0 };
     let is_in_session_window = session & session::WINDOW_SHUT == 0 && own & own::IGNORES_SESSION_WINDOW == 0;
-    !is_paused && (is_in_session_window || own & (own::CLOCK_WINDOW_OPEN | own::OPEN_RANGES) != 0)
+    let is_in_anothers_window = own & own::FOLLOWS_OTHERS != 0 && session & session::SOLOISTS != 0;
+    !is_paused
+        && (is_in_session_window
+            || is_in_anothers_window
+            || own & (own::CLOCK_WINDOW_OPEN | own::OPEN_RANGES) != 0)
 }
 
 pub fn is_process_recording() -> bool {
@@ -155,8 +161,10 @@ fn change_own(change: impl Fn(u64, u32) -> u64) {
         new = change(old, session);
         Some(new)
     });
-    let is_on = is_process_on(session, new);
-    if old.is_ok_and(|old| is_process_on(session, old) != is_on) {
+    // Processes that follow others must not keep each other recording.
+    let is_on_by_itself = |own| is_process_on(session, own & !own::FOLLOWS_OTHERS);
+    let is_on = is_on_by_itself(new);
+    if old.is_ok_and(|old| is_on_by_itself(old) != is_on) {
         emit::recorder().edge(if is_on { before } else { clock::now() }, is_on, EdgeScope::Process);
         announce(is_on && !session::is_on(session));
     }
@@ -191,6 +199,12 @@ pub fn set_own_clock_window(is_open: bool) {
 /// Counts a range that holds a window open, or its end. In one word, an end cannot shut another thread's window.
 pub fn count_open_range(change: i64) {
     change_own(|own, _| own.wrapping_add_signed(change * own::ONE_OPEN_RANGE as i64));
+}
+
+pub fn follow_other_processes(follows: bool) {
+    if (OWN.load(Relaxed) & own::FOLLOWS_OTHERS != 0) != follows {
+        change_own(|own, _| with_bit(own, own::FOLLOWS_OTHERS, follows));
+    }
 }
 
 pub fn has_open_ranges() -> bool {
@@ -233,6 +247,6 @@ pub fn set_thread_paused(thread: u32, is_paused: bool) -> bool {
 /// The child of a fork keeps its parent's switches, but has other threads and its own account of them.
 pub fn restart_in_child() {
     PAUSED_THREADS.iter().for_each(|slot| slot.store(0, Relaxed));
-    OWN.fetch_and(!(own::HAS_PAUSED_THREADS | own::CLOCK_WINDOW_OPEN), SeqCst);
+    OWN.fetch_and(!(own::HAS_PAUSED_THREADS | own::CLOCK_WINDOW_OPEN | own::OPEN_RANGES), SeqCst);
     IS_SOLOIST.store(false, SeqCst);
 }

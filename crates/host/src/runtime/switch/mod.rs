@@ -38,6 +38,7 @@ pub fn join(control: &'static Page, plan: &Plan, role: Role) {
         follower::give_up_seat();
     }
     gate::connect(control, role, !plan.windows.is_empty(), plan.paused);
+    gate::follow_other_processes(ranges::exist());
     if role != Role::Launcher && member.runs_schedule() {
         gate::ignore_session_window();
     }
@@ -58,6 +59,7 @@ pub fn begin() {
 pub fn restart_in_child() {
     follower::forget_threads();
     gate::restart_in_child();
+    ranges::restart_in_child();
     if MEMBERSHIP.get().is_some_and(Membership::start_schedule) {
         follower::start();
     }

@@ -131,7 +131,9 @@ enum Closer {
 #[inline]
 fn identity(kernel: &Event) -> u64 {
     match kernel.name_id {
-        rocprof_rs_plugin_api::view::NONE => foldhash::fast::FixedState::default().hash_one(kernel.name.as_str()),
+        rocprof_rs_plugin_api::view::NONE => {
+            foldhash::fast::FixedState::default().hash_one(kernel.name.as_str())
+        }
         id => id.into(),
     }
 }

@@ -22,9 +22,10 @@ pub fn find(symbols: &[u64]) -> Option<(usize, usize)> {
     let mut anchors: Vec<_> = places.into_values().filter(|places| places.len() > 1).collect();
     anchors.sort_by_key(|places| (places.len(), places[0]));
     anchors.dedup_by_key(|places| places.len());
-    let distances = anchors.iter().take(ANCHORS).flat_map(|places| {
-        places[1..].iter().take(DISTANCES).map(|place| place - places[0])
-    });
+    let distances = anchors
+        .iter()
+        .take(ANCHORS)
+        .flat_map(|places| places[1..].iter().take(DISTANCES).map(|place| place - places[0]));
     let mut periods: Vec<_> = distances.filter(|period| period * FEWEST_STEPS <= symbols.len()).collect();
     periods.sort_unstable();
     periods.dedup();
@@ -46,7 +47,8 @@ fn start(symbols: &[u64], period: usize) -> Option<usize> {
         stretches.extend((stretch[0] && stretch.len() >= period).then_some((at, stretch.len())));
         at += stretch.len();
     }
-    let content = |at: usize| symbols[at..at + period].iter().fold(0u64, |sum, &symbol| sum.wrapping_add(symbol));
+    let content =
+        |at: usize| symbols[at..at + period].iter().fold(0u64, |sum, &symbol| sum.wrapping_add(symbol));
     let &(longest, _) = stretches.iter().max_by_key(|stretch| stretch.1)?;
     stretches.iter().map(|stretch| stretch.0).find(|&at| content(at) == content(longest))
 }

@@ -68,7 +68,8 @@ impl Survey {
         source.scan(&mut |batch| {
             survey.groups.begin(batch);
             survey.paths.extend(batch.paths.iter().skip(survey.paths.len()));
-            for event in batch.events.iter().filter(|event| event.shape == Shape::SPAN && event.begin >= from) {
+            for event in batch.events.iter().filter(|event| event.shape == Shape::SPAN && event.begin >= from)
+            {
                 survey.add(batch, event, catalog, &layout);
             }
             !survey.is_partial()
@@ -83,7 +84,8 @@ impl Survey {
 
     fn add(&mut self, batch: &Batch, span: &Event, catalog: &Catalog, layout: &Layout) {
         let (track, role) = (&catalog.tracks[span.track as usize], layout.roles[span.operation as usize]);
-        let Some(process) = self.processes.get_mut(track.process as usize).filter(|_| !track.counts_cycles) else {
+        let Some(process) = self.processes.get_mut(track.process as usize).filter(|_| !track.counts_cycles)
+        else {
             return;
         };
         match role.class {
@@ -108,7 +110,8 @@ impl Survey {
     /// The rule of the first process that has steps, among those that do a fair part of the work.
     pub fn rule(&self) -> Option<Rule> {
         let most = self.processes.iter().map(Process::kernel_ns).max()?;
-        let mut working = self.processes.iter().zip(0..).filter(|(process, _)| process.kernel_ns() >= most / 4);
+        let mut working =
+            self.processes.iter().zip(0..).filter(|(process, _)| process.kernel_ns() >= most / 4);
         working.find_map(|(process, index)| {
             let (rule, closings) = self.by_ranges(process, index).or_else(|| process.by_launches(index))?;
             Some(Rule { warm_up: process.warm_up(rule.begin, &closings), ..rule })
@@ -132,7 +135,8 @@ impl Survey {
             launched_before.push(launched_before[launched_before.len() - 1].saturating_add(kernel.ns));
         }
         let has_kernels = !process.kernels.is_empty();
-        let weight_until = |time| if has_kernels { launched_before[process.launches_until(time)] } else { time };
+        let weight_until =
+            |time| if has_kernels { launched_before[process.launches_until(time)] } else { time };
         let times = || process.ranges.values().flatten().flatten().copied();
         let all = match has_kernels {
             true => process.kernel_ns(),
@@ -149,7 +153,11 @@ impl Survey {
             name: self.groups.name(self.paths[path as usize].group),
             depth: depths[path as usize],
             runs,
-            weight: if has_kernels { inside[path as usize] } else { sum(runs.iter().map(|run| run[1] - run[0])) },
+            weight: if has_kernels {
+                inside[path as usize]
+            } else {
+                sum(runs.iter().map(|run| run[1] - run[0]))
+            },
         });
         let mut candidates: Vec<_> = candidates.collect();
         candidates.sort_by_key(|each| (each.depth, Reverse(each.weight), each.path, each.track));
@@ -180,10 +188,12 @@ impl Survey {
         };
         let named = candidates.iter().find(is_called_a_step);
         let repeated = named.or_else(|| candidates.iter().find(is_the_work));
-        let (source, chosen) =
-            repeated.map(|each| (StepSource::Range, each)).or(optimizer.map(|each| (StepSource::Optimizer, each)))?;
+        let (source, chosen) = repeated
+            .map(|each| (StepSource::Range, each))
+            .or(optimizer.map(|each| (StepSource::Optimizer, each)))?;
         let parts = &parts[&level(chosen)];
-        let last = parts.iter().max_by_key(|part| part.runs[0][1]).filter(|_| named.is_none() && repeated.is_some());
+        let last =
+            parts.iter().max_by_key(|part| part.runs[0][1]).filter(|_| named.is_none() && repeated.is_some());
         let Candidate { path, track, runs, .. } = **last.unwrap_or(&chosen);
         let begin = parts.iter().map(|part| part.runs[0][0]).min()?;
         let closer = Closer::Range { path, track, group: self.paths[path as usize].group };
@@ -209,7 +219,8 @@ impl Process {
     }
 
     fn by_launches(&self, index: u32) -> Option<(Rule, Vec<u64>)> {
-        let in_graphs = sum(self.kernels.iter().filter(|kernel| kernel.replay.is_some()).map(|kernel| kernel.ns));
+        let in_graphs =
+            sum(self.kernels.iter().filter(|kernel| kernel.replay.is_some()).map(|kernel| kernel.ns));
         let by_graphs = (in_graphs >= self.kernel_ns() / 2).then(|| self.by_replays(index));
         by_graphs.flatten().or_else(|| self.by_kernels(index))
     }
@@ -219,16 +230,28 @@ impl Process {
         let waits_before = |time| self.waits.partition_point(|&wait| wait < time);
         let next = launches.iter().skip(1).map(|next| next.launched).chain([u64::MAX]);
         let is_awaited = |kernel: &Kernel, next| waits_before(next) > waits_before(kernel.launched);
-        launches.iter().zip(next).map(|(kernel, next)| symbol(kernel) << 1 | u64::from(is_awaited(kernel, next))).collect()
+        launches
+            .iter()
+            .zip(next)
+            .map(|(kernel, next)| symbol(kernel) << 1 | u64::from(is_awaited(kernel, next)))
+            .collect()
     }
 
     fn by_replays(&self, index: u32) -> Option<(Rule, Vec<u64>)> {
-        let replays: Vec<_> = self.kernels.iter().filter(|kernel| matches!(kernel.replay, Some((_, true)))).collect();
+        let replays: Vec<_> =
+            self.kernels.iter().filter(|kernel| matches!(kernel.replay, Some((_, true)))).collect();
         let symbols = self.symbols(&replays, |kernel| kernel.replay.map_or(0, |(parts, _)| parts.into()));
         let (start, length) = period::find(&symbols).unwrap_or((0, 1));
         let (start, every) = (start % length, length as u32);
         let begin = replays.get(start)?.launched;
-        let rule = Rule { source: StepSource::Graph, process: index, closer: Closer::Replay, every, begin, warm_up: 1 };
+        let rule = Rule {
+            source: StepSource::Graph,
+            process: index,
+            closer: Closer::Replay,
+            every,
+            begin,
+            warm_up: 1,
+        };
         with_closings(rule, replays[start..].iter().copied())
     }
 
@@ -249,7 +272,8 @@ impl Process {
         let (mut end, mut done) = (begin, 0);
         let length = |&closing: &u64| {
             let (begin, launched) = (end, self.launches_until(closing));
-            end = self.kernels[done..launched].iter().map(|kernel| kernel.end).fold(end.max(closing), u64::max);
+            end =
+                self.kernels[done..launched].iter().map(|kernel| kernel.end).fold(end.max(closing), u64::max);
             done = launched;
             end - begin
         };

@@ -97,7 +97,8 @@ impl Timer {
     }
 
     fn add_work(&mut self, work: &Event) {
-        let (launched, is_kernel) = (launch_time(work), matches!(work.kind, Kind::KERNEL | Kind::COMMUNICATION));
+        let (launched, is_kernel) =
+            (launch_time(work), matches!(work.kind, Kind::KERNEL | Kind::COMMUNICATION));
         let place = match self.open.back() {
             Some(last) if last.closed >= launched => self.open.partition_point(|step| step.closed < launched),
             _ => self.open.len(),
@@ -199,7 +200,8 @@ impl Timer {
             count: self.ended,
             median_ns: steady.median_ns,
             p99_ns: steady.p99_ns,
-            before_first_ns: rule.begin.saturating_sub(catalog.begin) - self.pauses.between(catalog.begin, rule.begin),
+            before_first_ns: rule.begin.saturating_sub(catalog.begin)
+                - self.pauses.between(catalog.begin, rule.begin),
             warm_up_count: rule.warm_up,
             warm_up_ns: self.warm_up_ns,
             steady,
