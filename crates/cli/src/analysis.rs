@@ -12,7 +12,7 @@ use rocprof_rs_plugin_api::jobs::{ExportReply, ExportRequest, names};
 use rocprof_rs_plugin_api::view::Source;
 use rocprof_rs_report::analysis::period_of_steps;
 use rocprof_rs_report::view::{CaptureView, Selection};
-use rocprof_rs_report::{Report, Screen};
+use rocprof_rs_report::{Charts, Report, Screen};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -24,6 +24,8 @@ pub enum Exports<'a> {
     To(&'a Path),
     /// Those that may have tables for the report; their files are thrown away.
     TablesOnly,
+    /// The same, and the report gets the figures for a page's charts.
+    TablesAndCharts,
     None,
 }
 
@@ -72,9 +74,11 @@ impl Analysis<'_> {
             });
             (report, replies.collect::<Vec<_>>())
         });
+        let charts = matches!(exports, Exports::TablesAndCharts).then(|| Charts::of(view, view.facts()));
         console::progress("", 0, 0);
 
         let mut report = report?;
+        report.charts = charts.transpose()?;
         report.directory = Some(self.directory.display().to_string());
         let destination = if let Exports::To(destination) = exports { destination } else { self.directory };
         for reply in replies {
@@ -94,7 +98,9 @@ impl Analysis<'_> {
             self.host.has_job(plugin, names::EXPORT)
                 && match exports {
                     Exports::To(_) => true,
-                    Exports::TablesOnly => !self.config.manifest(plugin).only_writes_formats(),
+                    Exports::TablesOnly | Exports::TablesAndCharts => {
+                        !self.config.manifest(plugin).only_writes_formats()
+                    }
                     Exports::None => false,
                 }
         })

@@ -3,6 +3,7 @@
 pub mod analysis;
 mod circumstances;
 pub mod diff;
+mod html;
 mod render;
 mod report;
 mod text;
@@ -10,6 +11,7 @@ pub mod view;
 
 pub use circumstances::{Edge, Note, Run, UnfinishedThread};
 pub use diff::{Diff, parse_percent};
+pub use html::Charts;
 pub use render::Screen;
 pub use report::Report;
 pub use text::{base_name, printable};

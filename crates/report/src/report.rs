@@ -2,6 +2,7 @@
 
 use crate::analysis::Analysis;
 use crate::circumstances::{self, Edge, Note, Run};
+use crate::html::{self, Charts};
 use crate::render::{self, Screen};
 use crate::view::Facts;
 use anyhow::Result;
@@ -29,10 +30,13 @@ pub struct Report {
     /// Where the capture is. If it is set, the summary says how to get the full report.
     #[serde(skip)]
     pub directory: Option<String>,
+    /// What a page draws besides the figures above.
+    #[serde(skip)]
+    pub charts: Option<Charts>,
 }
 
 impl Report {
-    /// Scans `source` once.
+    /// Scans the start of `source` for its steps, and then all of it.
     pub fn build(source: &dyn Source, facts: &Facts) -> Result<Self> {
         Ok(Self::with(Analysis::of(source, facts)?, source, facts))
     }
@@ -54,6 +58,7 @@ impl Report {
             exporter_tables: Vec::new(),
             files: Vec::new(),
             directory: None,
+            charts: None,
         }
     }
 
@@ -82,6 +87,11 @@ impl Report {
     /// The long form, with at most `rows` rows in each table; 0 means all.
     pub fn full(&self, screen: &Screen, rows: usize) -> String {
         render::full(self, screen, rows)
+    }
+
+    /// One page that needs no other file.
+    pub fn html(&self) -> String {
+        html::of_report(self)
     }
 
     pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {

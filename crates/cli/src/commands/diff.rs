@@ -52,6 +52,7 @@ impl Args {
         let reports = directories.iter().map(analyse).collect::<Result<Vec<_>>>()?;
         let (before, after) = reports.split_at(reports.len() - self.vs.len().max(1));
         let diff = Diff::new(before, after);
+        self.layout.write_page(|| diff.html(self.fail_above))?;
         console::result(|stdout| match self.layout.json {
             true => diff.write_json(stdout),
             false => stdout.write_all(diff.render(&Screen::stdout(), self.layout.top).as_bytes()),

@@ -1,12 +1,12 @@
 //! Each GPU's memory: its peak, what was alive then, what was never freed, and what could not be had.
 //!
-//! A counter says how much a process holds on a GPU. The allocation call during which it moves by the same size
+//! A counter says how much a process holds on a GPU. The allocation call during which it rises by the same size
 //! says which allocation that is, and in which ranges.
 
 use super::sum;
 use foldhash::HashMap;
+use rocprof_rs_plugin_api::Key;
 use rocprof_rs_plugin_api::view::{Catalog, Event, NONE};
-use rocprof_rs_plugin_api::{Key, Value};
 use serde::Serialize;
 use std::cmp::Reverse;
 
@@ -75,11 +75,17 @@ struct Gpu {
     freed_since_peak: Vec<Allocation>,
 }
 
+impl Gpu {
+    fn free(&mut self, key: (u32, u64)) {
+        self.freed_since_peak.extend(self.alive.remove(&key).filter(|each| each.made <= self.peak.1));
+    }
+}
+
 struct Call {
     end: u64,
     process: u32,
     address: u64,
-    change: i64,
+    bytes: u64,
     path: u32,
 }
 
@@ -108,13 +114,14 @@ impl Holdings {
         if let Some(bytes) = number(Key::REQUESTED_BYTES) {
             return self.add_failure(call, bytes, process, catalog);
         }
-        let change = match call.field(Key::BYTES) {
-            Some(Value::Signed(bytes)) => Some(bytes),
-            _ => number(Key::BYTES).map(|bytes| bytes as i64),
-        };
-        if let (Some(change), Some(address)) = (change, number(Key::ADDRESS)) {
-            self.calls.retain(|other| other.end >= call.begin);
-            self.calls.push(Call { end: call.end, process, address, change, path: call.path });
+        let Some(address) = number(Key::ADDRESS) else { return };
+        match number(Key::BYTES) {
+            Some(bytes) => {
+                self.calls.retain(|other| other.end >= call.begin);
+                self.calls.push(Call { end: call.end, process, address, bytes, path: call.path });
+            }
+            // The size of what is freed is negative.
+            None => self.gpus.values_mut().for_each(|gpu| gpu.free((process, address))),
         }
     }
 
@@ -147,28 +154,18 @@ impl Holdings {
         gpu.held = gpu.held.wrapping_add_signed(change);
         // The first value of a recording includes what was allocated before it began.
         let is_its_cause = |call: &Call| {
-            let fits = call.change == change || earlier.is_none() && (1..change).contains(&call.change);
+            let fits = call.bytes as i64 == change || earlier.is_none() && call.bytes < value;
             call.process == track.process && call.end >= time && fits
         };
-        let peak_time = gpu.peak.1;
-        let mut freed = Vec::new();
-        match self.calls.iter().position(is_its_cause).map(|place| self.calls.swap_remove(place)) {
-            Some(Call { process, address, change: bytes @ 1.., path, .. }) => {
-                freed.extend(
-                    gpu.alive
-                        .insert((process, address), Allocation { bytes: bytes as u64, path, made: time }),
-                );
-            }
-            Some(Call { process, address, .. }) => freed.extend(gpu.alive.remove(&(process, address))),
+        if let Some(place) = self.calls.iter().position(is_its_cause) {
+            let Call { process, address, bytes, path, .. } = self.calls.swap_remove(place);
+            gpu.free((process, address));
+            gpu.alive.insert((process, address), Allocation { bytes, path, made: time });
+        } else if value == 0 {
             // A reset frees everything at once.
-            None if value == 0 => {
-                freed.extend(
-                    gpu.alive.extract_if(|&(process, _), _| process == track.process).map(|(_, each)| each),
-                );
-            }
-            None => {}
+            let own: Vec<_> = gpu.alive.keys().copied().filter(|key| key.0 == track.process).collect();
+            own.into_iter().for_each(|key| gpu.free(key));
         }
-        gpu.freed_since_peak.extend(freed.into_iter().filter(|each| each.made <= peak_time));
         if gpu.held > gpu.peak.0 {
             gpu.peak = (gpu.held, time);
             gpu.freed_since_peak.clear();

@@ -27,6 +27,7 @@ pub use findings::{Finding, Problem};
 pub use idle::{Blame, CauseRow, GapRow, Idle, Stage};
 pub(crate) use memory::is_memory_counter;
 pub use memory::{Allocations, FailedAllocation, GpuMemory, Memory};
+pub(crate) use named::Groups;
 pub use occupancy::{Occupancy, Resource};
 pub use ranks::{Evidence, Figure, Rank, Ranks, SlowRank, Spread};
 pub use samples::{Function, Profile};

@@ -40,7 +40,7 @@ impl Groups {
         self.names.get(group as usize).map_or("", |(name, _)| name)
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.names.len()
     }
 }

@@ -35,6 +35,8 @@ pub struct Figure {
     pub name: &'static str,
     #[serde(skip)]
     pub title: &'static str,
+    #[serde(skip)]
+    pub of_rank: Getter,
     #[serde(flatten)]
     pub spread: Spread,
 }
@@ -141,7 +143,7 @@ impl Ranks {
         };
         let each: Vec<_> = layout.ranks.iter().zip(times).zip(loads).map(rank).collect();
         let spread = |get: Getter| Spread::of(&each.iter().map(get).collect::<Vec<_>>(), &layout.ranks);
-        let figure = |&(name, title, get)| Some(Figure { name, title, spread: spread(get)? });
+        let figure = |&(name, title, get)| Some(Figure { name, title, of_rank: get, spread: spread(get)? });
         let figures = FIGURES.iter().map(figure).collect::<Option<_>>()?;
         let (compute, busy) = (spread(|rank| rank.usage.compute_ns)?, spread(|rank| rank.usage.busy_ns)?);
         let waiting = spread(|rank| rank.usage.exposed_communication_ns)?;

@@ -10,9 +10,10 @@ mod verdict;
 pub use change::{Change, Comparison, ShapeChange};
 pub use verdict::Verdict;
 
-use crate::analysis::{Analysis, Subject, sum};
+use crate::analysis::{Analysis, Steps, Subject, sum};
 use crate::circumstances::Note;
 use crate::render::Screen;
+use crate::render::page::Page;
 use crate::report::{Report, SCHEMA_VERSION};
 use anyhow::{Context, Result};
 use change::Sides;
@@ -38,6 +39,9 @@ pub struct Diff {
     pub notes: Vec<Note>,
     #[serde(skip)]
     host_floor_ns: f64,
+    /// Those of the first run on each side.
+    #[serde(skip)]
+    pub(crate) first_steps: [Option<Steps>; 2],
 }
 
 /// The figures of a whole run; of several, their medians.
@@ -99,17 +103,27 @@ impl Diff {
             changes,
             incomplete,
             notes,
+            first_steps: [before, after].map(|runs| runs[0].analysis.steps.clone()),
             host_floor_ns: sides.host.floor_ns(),
         }
     }
 
     /// At most `rows` rows in each table; 0 means all.
     pub fn render(&self, screen: &Screen, rows: usize) -> String {
-        let mut page = render::page(self, crate::render::or_all(rows));
+        let mut page = self.page(crate::render::or_all(rows));
         if screen.size.is_none() && rows > 0 {
             page.shorten_names();
         }
         page.render(screen)
+    }
+
+    pub(crate) fn page(&self, rows: usize) -> Page {
+        render::page(self, rows)
+    }
+
+    /// One page that needs no other file. With a `threshold` it says what the gate does.
+    pub fn html(&self, threshold: Option<f64>) -> String {
+        crate::html::of_diff(self, threshold)
     }
 
     pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {

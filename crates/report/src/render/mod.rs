@@ -10,6 +10,7 @@ mod steps;
 mod tables;
 pub(crate) mod units;
 
+pub(crate) use answers::gpu_name;
 pub use screen::Screen;
 
 use crate::analysis::Subject;
@@ -76,7 +77,7 @@ pub(crate) fn summary(report: &Report, screen: &Screen) -> String {
 
 fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
     let (analysis, mut page) = (&report.analysis, Page::default());
-    prose::heading(&mut page, report, screen);
+    prose::heading(&mut page, report, screen.width());
     memory::failures(&mut page, &analysis.memory, 1);
     steps::describe(&mut page, analysis);
     // The ranks' table says more about many GPUs than the first few of them would.
@@ -121,9 +122,13 @@ fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
 }
 
 pub(crate) fn full(report: &Report, screen: &Screen, rows: usize) -> String {
-    let (analysis, rows, mut page) = (&report.analysis, or_all(rows), Page::default());
+    full_page(report, screen.width(), or_all(rows)).render(screen)
+}
+
+pub(crate) fn full_page(report: &Report, width: Option<usize>, rows: usize) -> Page {
+    let (analysis, mut page) = (&report.analysis, Page::default());
     let fewer = if rows == usize::MAX { rows } else { rows.div_ceil(2) };
-    prose::heading(&mut page, report, screen);
+    prose::heading(&mut page, report, width);
     memory::failures(&mut page, &analysis.memory, fewer);
     steps::describe(&mut page, analysis);
     prose::findings(&mut page, analysis, usize::MAX);
@@ -156,7 +161,7 @@ pub(crate) fn full(report: &Report, screen: &Screen, rows: usize) -> String {
     page.table(tables::marks(&analysis.marks, fewer));
     exporters_tables(&mut page, report, rows);
     closing(&mut page, report, rows);
-    page.render(screen)
+    page
 }
 
 fn exporters_tables(page: &mut Page, report: &Report, rows: usize) {

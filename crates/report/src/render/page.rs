@@ -16,8 +16,8 @@ const PADDED_WIDTH: usize = 72;
 
 #[derive(Clone)]
 pub struct Column {
-    heading: String,
-    is_text: bool,
+    pub heading: String,
+    pub is_text: bool,
     least_width: usize,
     /// 0 if it must be shown. Otherwise the highest goes first when room is short.
     dispensable: u8,
@@ -42,16 +42,16 @@ impl Column {
     }
 }
 
-struct Row {
-    indent: usize,
-    style: Style,
-    cells: Vec<String>,
+pub struct Row {
+    pub indent: usize,
+    pub style: Style,
+    pub cells: Vec<String>,
 }
 
 /// A table. The heading of its first column serves as its title.
 pub struct Grid {
-    columns: Vec<Column>,
-    rows: Vec<Row>,
+    pub columns: Vec<Column>,
+    pub rows: Vec<Row>,
 }
 
 impl Grid {
@@ -168,7 +168,7 @@ impl Grid {
     }
 }
 
-enum Block {
+pub enum Block {
     Space,
     /// A styled label, and text that wraps under its own start.
     Paragraph(Style, String, String),
@@ -179,7 +179,7 @@ enum Block {
 
 #[derive(Default)]
 pub struct Page {
-    blocks: Vec<Block>,
+    pub blocks: Vec<Block>,
 }
 
 impl Page {

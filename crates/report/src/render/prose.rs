@@ -1,7 +1,7 @@
 //! The parts of a report that are sentences.
 
 use super::page::Page;
-use super::screen::{Screen, Style};
+use super::screen::Style;
 use super::shorten::elide;
 use super::units::{counted, moment, number_list, percent, time};
 use crate::analysis::{Analysis, share};
@@ -13,14 +13,10 @@ use rocprof_rs_plugin_api::Severity;
 /// The ranges that an unfinished thread's line shows at each end of a deep stack.
 const OPEN_RANGES_SHOWN: usize = 8;
 
-pub fn heading(page: &mut Page, report: &Report, screen: &Screen) {
+pub fn heading(page: &mut Page, report: &Report, width: Option<usize>) {
     let Analysis { begin_ns, wall_ns, recorded_ns, events, blocked_ns, ranks, .. } = &report.analysis;
     let command = format!("rocprof-rs: {}", printable(&report.run.command.join(" ")));
-    page.verbatim(
-        Style::Bold,
-        &elide(command.trim_end_matches([':', ' ']), screen.width().unwrap_or(usize::MAX)),
-        "",
-    );
+    page.verbatim(Style::Bold, &elide(command.trim_end_matches([':', ' ']), width.unwrap_or(usize::MAX)), "");
     let mut parts = vec![format!("Wall time {}", time(*wall_ns))];
     parts[0].extend((*begin_ns > 0).then(|| format!(" from {}", moment(*begin_ns))));
     parts.extend((recorded_ns < wall_ns).then(|| format!("{} recorded", time(*recorded_ns))));

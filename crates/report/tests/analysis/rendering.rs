@@ -151,3 +151,20 @@ fn what_the_capture_lacks_is_said() {
         "{summary}"
     );
 }
+
+#[test]
+fn a_page_stays_under_five_megabytes() {
+    let mut script = Script::default();
+    for number in 0..100 {
+        let rank = script.rank(Some(number));
+        for at in (0..30).map(|index| index * 1000) {
+            let name = format!("{}{number}x{at}", "<\"".repeat(700));
+            script.range(rank, &name, at..at + 900, |script| {
+                script.kernel(rank, &name, at, at + 10..at + 800);
+                script.call(rank, Kind::SYNC, &name, at + 20..at + 810);
+            });
+        }
+    }
+    let page = script.report().html();
+    assert!(page.len() < 5_000_000 && page.contains("Kernels by rank"), "{} bytes", page.len());
+}

@@ -5,8 +5,8 @@ use rocprof_rs_plugin_api::view::{
     TrackInfo,
 };
 use rocprof_rs_plugin_api::{Field, Frame, Key, Kind, Name, Result, Shape, Stack, TrackRole};
-use rocprof_rs_report::Report;
 use rocprof_rs_report::view::Facts;
+use rocprof_rs_report::{Charts, Report};
 use std::ops::Range;
 
 pub const US: u64 = 1000;
@@ -206,7 +206,10 @@ impl Script {
             words: words[..].into(),
             ..Catalog::default()
         };
-        Report::build(&Played { script: &self, catalog }, &self.facts).unwrap()
+        let played = Played { script: &self, catalog };
+        let mut report = Report::build(&played, &self.facts).unwrap();
+        report.charts = Some(Charts::of(&played, &self.facts).unwrap());
+        report
     }
 }
 

@@ -116,8 +116,12 @@ fn every_key_of_the_json_is_documented() {
     let mut found = BTreeSet::new();
     outputs.iter().for_each(|output| keys(output, &mut found));
     assert!(found.len() > 90, "{found:?}");
-    let page = std::fs::read_to_string(e2e::checkout().join("docs/report.md")).unwrap();
-    let (_, schema) = page.split_once("## JSON").unwrap();
+    let schema = ["docs/report.md", "docs/diff.md"]
+        .map(|page| {
+            let page = std::fs::read_to_string(e2e::checkout().join(page)).unwrap();
+            page.split_once("## JSON").unwrap().1.to_owned()
+        })
+        .concat();
     found.retain(|key| !schema.split(['`', '[', '.']).any(|word| word == *key));
     assert!(found.is_empty(), "{found:?}");
 }

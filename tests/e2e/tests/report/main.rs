@@ -2,6 +2,7 @@
 
 mod answers;
 mod diff;
+mod html;
 mod memory;
 mod names;
 mod rocprofv3;

@@ -10,7 +10,8 @@ fn steps_are_found_from_ranges_graphs_or_kernels() {
         let summary = play(&scratch, "-d out", &format!("repeat=12 {step} end")).succeeds().stderr;
         assert!(summary.lines().any(|line| line.starts_with("12 steps (")), "{summary}");
         let steps = &json(&scratch, "report out")["steps"];
-        assert_eq!((&steps["source"], &steps["work"]["compute_ns"]), (&source.into(), &3_300_000.into()));
+        assert_eq!(steps["source"], source);
+        assert_eq!(steps["work"]["compute_ns"], 300_000 * number(&steps["steady"]["count"]));
         assert!(number(&steps["median_ns"]) >= 300_000 && number(&steps["p99_ns"]) >= 300_000, "{steps}");
     }
 }
