@@ -20,6 +20,8 @@ const ENOUGH_PAIRS: usize = 6;
 /// So many slow runs are a tail that recurs; fewer are, if they come at equal distances.
 const RECURRING: usize = 5;
 const RECURRING_REGULARLY: usize = 3;
+/// By chance, so many runs of one capture are faster than all of the other once in a thousand times.
+const ENOUGH_FASTER: u64 = 10;
 /// A busy machine seldom keeps a thread waiting for longer than this.
 const LONGEST_DELAY_NS: f64 = 100e6;
 
@@ -122,7 +124,12 @@ fn growth_on_host([before, after]: [Timed; 2], pairs: &[[f64; 2]]) -> f64 {
         (LEAST_CHANGE + before.durations.quantile_error + after.durations.quantile_error) * fast_before[1];
     let [scatter_before, scatter_after] = [scatter(before, fast_before), scatter(after, fast_after)];
     // The earlier runs may scatter more only because the machine was busier then.
-    let is_clear = of_fastest > least.max(scatter_before.clamp(scatter_after, 2.0 * scatter_after));
+    let scatter = scatter_before.clamp(scatter_after, 2.0 * scatter_after);
+    let faster_than_all =
+        before.durations.count.saturating_sub(before.lengths.count_above(fast_after[0] - least));
+    let is_no_chance =
+        faster_than_all >= ENOUGH_FASTER.min(before.durations.count - 1) || of_fastest > 2.0 * scatter;
+    let is_clear = of_fastest > least.max(scatter) && is_no_chance;
 
     let mut factors: Vec<_> = pairs.iter().map(|[before, after]| after / before).collect();
     factors.sort_by(f64::total_cmp);

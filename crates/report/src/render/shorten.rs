@@ -9,6 +9,7 @@ const DEEPEST_TEMPLATE_SHOWN: usize = 3;
 /// `names`, none wider than `width`. Those that differ still do.
 pub fn shorten_all(names: &[&str], width: usize) -> Vec<String> {
     let mut short: Vec<_> = names.iter().map(|name| shorten(name, width)).collect();
+    show_where_they_part(names, &mut short, width);
     let mut alike = HashMap::<String, Vec<usize>>::default();
     short.iter().enumerate().for_each(|(index, name)| alike.entry(name.clone()).or_default().push(index));
     for mut members in alike.into_values() {
@@ -27,6 +28,29 @@ pub fn shorten_all(names: &[&str], width: usize) -> Vec<String> {
     }
     number_what_is_still_alike(names, &mut short, width);
     short
+}
+
+/// Long texts that begin alike, as a library's calls with their arguments do, go on from their first difference.
+fn show_where_they_part(names: &[&str], short: &mut [String], width: usize) {
+    let mut families = HashMap::<&str, Vec<usize>>::default();
+    for (index, name) in names.iter().enumerate().filter(|(_, name)| name.width() > width) {
+        if short[index] == elide(name, width) {
+            families.entry(head(name, width / 2)).or_default().push(index);
+        }
+    }
+    for members in families.into_values() {
+        let first = names[members[0]];
+        let others = members.iter().map(|&member| names[member]).filter(|&name| name != first);
+        let Some(shared) = others.map(|name| shared_prefix(first, name)).min() else { continue };
+        // The word before the first that differs may say what that is.
+        let from = first[..shared].rmatch_indices([' ', ',']).nth(1).map_or(shared, |(at, _)| at + 1);
+        let from = from.max(shared - tail(&first[..shared], width / 4).len());
+        for member in members {
+            let start = head(first, width / 3);
+            let rest = head(&names[member][from..], width.saturating_sub(start.width() + 2));
+            short[member] = format!("{start}…{rest}{}", if names[member].ends_with(rest) { "" } else { "…" });
+        }
+    }
 }
 
 fn number_what_is_still_alike(names: &[&str], short: &mut [String], width: usize) {
@@ -220,6 +244,22 @@ mod tests {
             assert!(shown[0].contains("MT256x128x16"), "{shown:?}");
             assert!(shown[2].contains("MT64x64x32") && shown[2].contains("WG4"), "{shown:?}");
         }
+    }
+
+    #[test]
+    fn a_librarys_calls_show_their_sizes() {
+        let call = |m| {
+            format!(
+                "./bench -f gemm -r f32_r --transposeA N --transposeB N -m {m} -n 64 -k 8 --alpha 1 --ldc {m}"
+            )
+        };
+        assert_eq!(
+            shorten_all(&[&call(4096), &call(100)], 45),
+            [
+                "./bench -f gemm…-m 4096 -n 64 -k 8 --alpha 1…",
+                "./bench -f gemm…-m 100 -n 64 -k 8 --alpha 1 …"
+            ]
+        );
     }
 
     #[test]

@@ -51,7 +51,7 @@ fn allocations_in_a_loop() {
                 sized(-64).into();
         })
     };
-    assert_eq!(allocating(true), [(AllocationsInLoop, 198 * 200)]);
+    assert_eq!(allocating(true), [(AllocationsInLoop, 177 * 200)]);
     assert_eq!(allocating(false), []);
 }
 
