@@ -35,12 +35,16 @@ impl Bell {
 
     pub fn ring(&self) {
         self.0.fetch_add(1, SeqCst);
-        let _ = futex::wake(&self.0, futex::Flags::empty(), i32::MAX as u32);
+        if crate::seccomp::allows(&[libc::SYS_futex]) {
+            let _ = futex::wake(&self.0, futex::Flags::empty(), i32::MAX as u32);
+        }
     }
 
     /// Sleeps until the count is no longer `seen`, for at most `patience`. It may return early.
     pub fn wait(&self, seen: u32, patience: Duration) {
-        let _ = futex::wait(&self.0, futex::Flags::empty(), seen, patience.try_into().ok().as_ref());
+        if crate::seccomp::allows(&[libc::SYS_futex]) {
+            let _ = futex::wait(&self.0, futex::Flags::empty(), seen, patience.try_into().ok().as_ref());
+        }
     }
 }
 

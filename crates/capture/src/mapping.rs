@@ -31,6 +31,7 @@ impl Mapping {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel chooses the address, so nothing is replaced.
         let start = unsafe { mm::mmap(ptr::null_mut(), length, access, MapFlags::SHARED, file, 0) }?;
+        crate::race_detectors::ignore(start as usize, length);
         Ok(Self { start: NonNull::new(start.cast()).ok_or(rustix::io::Errno::NOMEM)?, length })
     }
 
@@ -62,7 +63,9 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the range is this mapping, and borrows of it have ended.
-        let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.length) };
+        if crate::seccomp::allows(&[libc::SYS_munmap]) {
+            // SAFETY: the range is this mapping, and borrows of it have ended.
+            let _ = unsafe { mm::munmap(self.start.as_ptr().cast(), self.length) };
+        }
     }
 }

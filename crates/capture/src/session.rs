@@ -147,6 +147,9 @@ impl Session {
             &dir.join(INFO_FILE),
             &Stored { format: FORMAT_VERSION, machine: machine.clone(), control_id, info: info.clone() },
         )?;
+        if !info.is_import {
+            crate::programs::Table::create(&dir)?;
+        }
         if info.has_launcher {
             // Reserves the block that `finish` will need, when the disk may be full.
             fs::write(partial(&dir.join(END_FILE)), [b' '; 256])

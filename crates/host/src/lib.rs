@@ -8,6 +8,8 @@ pub mod secrets;
 pub mod window;
 
 #[cfg(feature = "config")]
+mod aliases;
+#[cfg(feature = "config")]
 pub mod config;
 #[cfg(feature = "config")]
 pub mod discovery;
@@ -18,7 +20,9 @@ pub mod places;
 #[cfg(feature = "config")]
 pub mod suggest;
 
+pub use environment::PRELOAD;
+pub use rocprof_rs_capture::programs::Obstacle;
 pub use runtime::{
-    Host, Recording, SESSION_VARIABLE, descendants, flush_before_leaving, is_vfork_child, remote,
-    start_in_program,
+    Host, Recording, SESSION_VARIABLE, deep_binding, descendants, find_sanitizer, flush_before_leaving,
+    look_up, may_map_memory, remote, seccomp, start_in_program,
 };

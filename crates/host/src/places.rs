@@ -105,7 +105,7 @@ pub fn folder_with_link(name: &str, file: &Path) -> Result<PathBuf> {
 }
 
 /// A link that exists is right, since its path has a hash of its target.
-fn ensure_link(target: &Path, link: &Path) -> Result<()> {
+pub(crate) fn ensure_link(target: &Path, link: &Path) -> Result<()> {
     match symlink(target, link) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
         _ => Ok(()),

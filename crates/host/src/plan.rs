@@ -26,6 +26,8 @@ pub struct PluginPlan {
     pub path: OsString,
     /// Whether profiled processes load it.
     pub in_program: bool,
+    /// Whether its exports take the place of others in libraries that are opened with `RTLD_DEEPBIND`, too.
+    pub binds_deeply: bool,
     /// The value of every option.
     pub options: serde_json::Map<String, serde_json::Value>,
     /// Every domain of its manifest.

@@ -76,6 +76,7 @@ pub mod glue;
 pub mod hooks;
 pub mod jobs;
 mod model;
+pub mod seccomp;
 mod services;
 mod statistics;
 #[cfg(feature = "testing")]

@@ -2,7 +2,8 @@
 //! child of a `vfork` must not, and bash replaces them with functions that work only once it has started.
 
 use crate::room::with_room;
-use rocprof_rs_host::descendants::{EARLY_LISTS, write_missing};
+use rocprof_rs_host::PRELOAD;
+use rocprof_rs_host::descendants::{EARLY_LISTS, Start};
 use std::ffi::{CStr, CString, c_char};
 use std::io::Write;
 use std::ptr::null;
@@ -40,20 +41,24 @@ fn value<'a>(entry: &'a CStr, name: &str) -> Option<&'a [u8]> {
     entry.to_bytes().strip_prefix(name.as_bytes())?.strip_prefix(b"=")
 }
 
-fn missing<'a>(entries: &(impl Iterator<Item = &'a CStr> + Clone), write: impl FnMut(&[u8])) {
-    // Of two entries with one name, the loader takes the last.
-    write_missing(|name| entries.clone().filter_map(|entry| value(entry, name)).last(), write);
+/// Reads variables. Of two entries with one name, the loader takes the last.
+///
+/// # Safety
+/// `strings` must be as its type says, for as long as the result is used.
+pub unsafe fn reader<'a>(strings: Strings) -> impl Fn(&str) -> Option<&'a [u8]> + Copy {
+    // SAFETY: the caller's promise.
+    move |name| unsafe { each(strings) }.filter_map(|entry| value(entry, name)).last()
 }
 
-/// Calls `start` with `environment`, or with a copy that has all that recording needs.
+/// Calls `start` with `environment`, or with a copy that has the changes that `program` needs.
 ///
 /// # Safety
 /// `environment` must be as its type says.
-pub unsafe fn with_complete<R>(environment: Strings, start: impl FnOnce(Strings) -> R) -> R {
+pub unsafe fn with_changes<R>(program: &Start, environment: Strings, start: impl FnOnce(Strings) -> R) -> R {
     // SAFETY: the caller's promise.
-    let entries = unsafe { each(environment) };
+    let (entries, value_of) = unsafe { (each(environment), reader(environment)) };
     let (mut bytes, mut new_entries) = (0, 0);
-    missing(&entries, |piece| {
+    program.write_changes(value_of, |piece| {
         bytes += piece.len();
         new_entries += usize::from(piece == b"\0");
     });
@@ -65,10 +70,11 @@ pub unsafe fn with_complete<R>(environment: Strings, start: impl FnOnce(Strings)
     with_room(bytes + pointers * size_of::<usize>(), |room| {
         let Some((text, room)) = room.split_at_mut_checked(bytes) else { return start(environment) };
         let mut unwritten = &mut *text;
-        missing(&entries, |piece| drop(unwritten.write_all(piece)));
+        program.write_changes(value_of, |piece| drop(unwritten.write_all(piece)));
         let new = text.split(|&byte| byte == 0).filter(|entry| !entry.is_empty());
         let kept = entries.filter(|old| new.clone().all(|new| name(new) != name(old.to_bytes())));
-        let complete = kept.map(CStr::as_ptr).chain(new.clone().map(|new| new.as_ptr().cast()));
+        let set = new.clone().filter(|new| new.contains(&b'='));
+        let complete = kept.map(CStr::as_ptr).chain(set.map(|new| new.as_ptr().cast()));
         // SAFETY: zeroes are null pointers.
         let (_, array, _) = unsafe { room.align_to_mut::<*const c_char>() };
         for (pointer, entry) in array.iter_mut().take(pointers - 2).zip(complete) {
@@ -79,10 +85,11 @@ pub unsafe fn with_complete<R>(environment: Strings, start: impl FnOnce(Strings)
 }
 
 /// A shell command that runs `command` with a complete environment, if this process's own is not.
-pub fn completed_command(command: &CStr) -> Option<CString> {
+pub fn completed_command(shell: &Start, command: &CStr) -> Option<CString> {
+    shell.has_libraries.then_some(())?;
     let mut text = Vec::new();
     // SAFETY: `system` and `popen` rely on the same.
-    missing(&unsafe { each(own()) }, |piece| text.extend(piece));
+    shell.write_changes(unsafe { reader(own()) }, |piece| text.extend(piece));
     let entries = shlex::bytes::try_join(text.strip_suffix(b"\0")?.split(|&byte| byte == 0)).ok()?;
     let command = shlex::bytes::try_quote(command.to_bytes()).ok()?;
     let completed = [&b"export "[..], &entries, b"; exec /bin/sh -c -- ", &command, b" sh"].concat();
@@ -100,15 +107,26 @@ pub unsafe fn take_back_additions() {
         let Some((_, marker)) = find(marker_name) else { continue };
         let Some((index, list)) = find(list_name) else { continue };
         let added = value(marker, marker_name).filter(|added| !added.is_empty());
-        let Some(meant) = added.and_then(|added| list.to_bytes().strip_suffix(added)) else { continue };
-        let (marker, list, length) = (marker.as_ptr().cast_mut(), list.as_ptr().cast_mut(), meant.len());
+        let Some(added) = added else { continue };
+        // Our libraries were put before the others, and everything else after them.
+        let (entry, start) = (list.to_bytes(), list_name.len() + 1);
+        let kept = match list_name {
+            _ if entry == added => 0..0,
+            PRELOAD if entry[start..].starts_with(added) => start + added.len()..entry.len(),
+            _ if entry[start..].ends_with(added) => start..entry.len() - added.len(),
+            _ => continue,
+        };
+        let (marker, list) = (marker.as_ptr().cast_mut(), list.as_ptr().cast_mut());
         // SAFETY: the kernel put both strings and the array on the stack, and each write lies within one of them.
         unsafe {
             *marker.add(marker_name.len() + 1) = 0;
-            match length {
+            match kept.end {
                 // The array keeps its length, since some runtimes look for the auxiliary vector behind it.
                 0 => *own().cast_mut().add(index) = marker,
-                _ => *list.add(length) = 0,
+                _ => {
+                    list.add(start).copy_from(list.add(kept.start), kept.len());
+                    *list.add(start + kept.len()) = 0;
+                }
             }
         }
     }

@@ -4,7 +4,13 @@
 
 mod environment;
 mod exec;
+mod loader;
+mod next;
 mod room;
+mod seccomp;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 #[unsafe(no_mangle)]
 extern "C" fn rocprof_rs_start_host_1() {
@@ -12,9 +18,16 @@ extern "C" fn rocprof_rs_start_host_1() {
 }
 
 extern "C" fn construct() {
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    if HAS_RUN.swap(true, Relaxed) {
+        return;
+    }
+    rocprof_rs_host::find_sanitizer();
     // SAFETY: the program has not begun.
     unsafe { environment::take_back_additions() };
     exec::find_next_functions();
+    loader::find_next_functions();
+    seccomp::find_next_functions();
     rocprof_rs_host::start_in_program();
 }
 

@@ -4,8 +4,8 @@ use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
 /// Calls `action` with `size` zeroed bytes, or with none if there is no memory.
 pub fn with_room<R>(size: usize, action: impl FnOnce(&mut [u8]) -> R) -> R {
-    // Its mappings would stay with its parent. Everyone else keeps off the stack, which may be small.
-    if rocprof_rs_host::is_vfork_child() {
+    // The stack may be small, so it is the last resort.
+    if !rocprof_rs_host::may_map_memory() {
         return alloca::with_alloca_zeroed(size, action);
     }
     let access = ProtFlags::READ | ProtFlags::WRITE;

@@ -15,6 +15,8 @@ pub struct Run {
     #[serde(skip)]
     pub is_import: bool,
     pub processes: usize,
+    /// Every program that was started, whether or not it recorded.
+    pub programs: Vec<crate::programs::Started>,
     pub events: u64,
     pub missing_ranks: Vec<u32>,
     pub dropped_events: u64,
@@ -88,6 +90,7 @@ impl Run {
             command: of_session.cloned().or_else(of_process).unwrap_or_default(),
             is_import: facts.sessions.iter().any(|session| session.info.is_import),
             processes: catalog.processes.len(),
+            programs: crate::programs::started(facts),
             events: facts.events,
             missing_ranks: facts.missing_ranks.clone(),
             dropped_events: facts.dropped,

@@ -4,6 +4,7 @@ pub mod analysis;
 mod circumstances;
 pub mod diff;
 mod html;
+mod programs;
 mod render;
 mod report;
 mod text;

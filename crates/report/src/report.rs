@@ -3,6 +3,7 @@
 use crate::analysis::Analysis;
 use crate::circumstances::{self, Edge, Note, Run};
 use crate::html::{self, Charts};
+use crate::programs;
 use crate::render::{self, Screen};
 use crate::view::Facts;
 use anyhow::Result;
@@ -33,12 +34,18 @@ pub struct Report {
     /// What a page draws besides the figures above.
     #[serde(skip)]
     pub charts: Option<Charts>,
+    /// The note that says why there are no events. An exporter's tables, or a failed import, take its place.
+    #[serde(skip)]
+    why_empty: Option<String>,
 }
 
 impl Report {
     /// Scans the start of `source` for its steps, and then all of it.
     pub fn build(source: &dyn Source, facts: &Facts) -> Result<Self> {
-        Ok(Self::with(Analysis::of(source, facts)?, source, facts))
+        let mut report = Self::with(Analysis::of(source, facts)?, source, facts);
+        report.why_empty = programs::why_empty(facts, &report.analysis);
+        report.why_empty.clone().into_iter().for_each(|why| report.add_note(Severity::Warning, why));
+        Ok(report)
     }
 
     /// A report that has only notes and files to show, and so needs no scan.
@@ -48,6 +55,7 @@ impl Report {
 
     fn with(analysis: Analysis, source: &dyn Source, facts: &Facts) -> Self {
         let mut notes = circumstances::notes(source.catalog(), facts);
+        notes.extend(programs::notes(facts));
         notes.sort_by_key(|note| note.severity);
         Self {
             schema_version: SCHEMA_VERSION,
@@ -59,19 +67,30 @@ impl Report {
             files: Vec::new(),
             directory: None,
             charts: None,
+            why_empty: None,
         }
     }
 
     /// Adds a message, unless it is there already.
     pub fn add_note(&mut self, severity: Severity, text: impl Into<String>) {
         let note = Note { severity, text: text.into() };
+        if self.run.is_import && severity == Severity::Error {
+            self.withdraw_why_empty();
+        }
         if !self.notes.contains(&note) {
             self.notes.insert(self.notes.partition_point(|other| other.severity <= severity), note);
         }
     }
 
+    fn withdraw_why_empty(&mut self) {
+        self.notes.retain(|note| Some(&note.text) != self.why_empty.as_ref());
+    }
+
     /// Adds the tables, notes and files of an exporter that wrote to `directory`.
     pub fn add_export(&mut self, directory: &Path, reply: ExportReply) {
+        if !reply.tables.is_empty() {
+            self.withdraw_why_empty();
+        }
         self.exporter_tables.extend(reply.tables);
         reply.notes.into_iter().for_each(|(severity, text)| self.add_note(severity, text));
         let placed =

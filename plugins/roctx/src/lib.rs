@@ -9,7 +9,7 @@ mod loader;
 mod other_tools;
 mod unprofiled;
 
-use rocprof_rs_plugin_api::{Component, Kind, Operation, Result, Severity, export_plugin, note};
+use rocprof_rs_plugin_api::{Component, Kind, Operation, Result, export_plugin};
 use std::sync::atomic::Ordering::Relaxed;
 
 const DOMAIN: &str = "roctx";
@@ -35,16 +35,6 @@ impl Component for Roctx {
     fn forked(&self) -> Result<()> {
         elf::LOCK_MAY_BE_LOST.store(true, Relaxed);
         other_tools::forget_opener();
-        Ok(())
-    }
-
-    fn shutdown(&self) -> Result<()> {
-        let is_roctx = |library: &elf::Library| library.symbol(c"roctxRangePushA").is_some();
-        if loader::has_seen_deep_binding() && elf::first_after_us(is_roctx).is_some() {
-            let text = "the program opened a library with RTLD_DEEPBIND, which hides that library's ROCTx calls; \
-                        if its ranges are missing, open it without that flag";
-            note(Severity::Warning, text);
-        }
         Ok(())
     }
 }

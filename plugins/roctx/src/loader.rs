@@ -7,14 +7,8 @@
 use crate::{elf, exports, other_tools};
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr};
-
-static HAS_SEEN_DEEP_BINDING: AtomicBool = AtomicBool::new(false);
-
-pub fn has_seen_deep_binding() -> bool {
-    HAS_SEEN_DEEP_BINDING.load(Relaxed)
-}
 
 /// Exports `$name`, which asks `$route` with its first two arguments where to jump.
 macro_rules! interpose {
@@ -106,7 +100,6 @@ extern "C" fn route_dlopen(_path: *const c_char, flags: c_int) -> *mut c_void {
     if flags & libc::RTLD_NOLOAD == 0 {
         elf::LOCK_MAY_BE_LOST.store(false, Relaxed);
         other_tools::library_is_opening();
-        HAS_SEEN_DEEP_BINDING.fetch_or(flags & libc::RTLD_DEEPBIND != 0, Relaxed);
     }
     DLOPEN.address()
 }

@@ -26,6 +26,7 @@ pub struct Program {
     name: OsString,
     hip: Option<Hip>,
     offloads_openmp: bool,
+    compiler: Option<&'static str>,
     flags: Vec<OsString>,
 }
 
@@ -39,6 +40,7 @@ impl Program {
             source,
             hip,
             offloads_openmp: false,
+            compiler: None,
             flags: Vec::new(),
         }
     }
@@ -51,6 +53,11 @@ impl Program {
     /// Compiles a C program's OpenMP target regions for the GPU. This needs `scripts/setup apps`.
     pub fn openmp(self) -> Self {
         Self { offloads_openmp: true, ..self }
+    }
+
+    /// Compiles with this command, in place of the usual one for the language.
+    pub fn compiled_by(self, compiler: &'static str) -> Self {
+        Self { compiler: Some(compiler), ..self }
     }
 
     /// Adds compiler or linker flags, which follow the source file and the default `-O1 -g -pthread`.
@@ -95,7 +102,7 @@ impl Program {
             Some("hip") => ("clang++-19", &HIP_FLAGS),
             _ => panic!("{} is not a C, C++ or HIP file", self.source.display()),
         };
-        let mut command = Command::new(compiler);
+        let mut command = Command::new(self.compiler.unwrap_or(compiler));
         command.args(["-O1", "-g", "-pthread"]).args(language_flags);
         if self.offloads_openmp {
             // The flag for this does not reach the compiler that the linker starts.

@@ -144,10 +144,10 @@ fn amds_python_binding_is_recorded() {
 }
 
 #[test]
-fn deep_binding_is_pointed_out() {
+fn a_handle_that_is_bound_deeply_is_recorded() {
     let (counts, summary) = python_ranges("deepbind", &Roctx::library(), |_, command| command);
     assert_eq!(counts, [100, 1]);
-    assert!(summary.contains("RTLD_DEEPBIND"), "{summary}");
+    assert!(!summary.contains("warning"), "{summary}");
 }
 
 #[test]

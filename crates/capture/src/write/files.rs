@@ -3,6 +3,7 @@
 use super::descriptor::Descriptor;
 use crate::control::Page;
 use crate::format::{CHUNKS_SUFFIX, ChunkHeader, DEFINITIONS_STREAM, PAYLOAD_WORDS};
+use crate::seccomp::{self, FILE_CALLS};
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::{Errno, IoSlice, Result, pwritev, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
@@ -47,13 +48,14 @@ impl Folder {
     }
 
     fn open(&self) -> Result<Descriptor> {
-        fs::open(&*self.path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+        seccomp::allows(&FILE_CALLS).then_some(()).ok_or(Errno::PERM)?;
+        fs::openat(fs::CWD, &*self.path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
             .map(Into::into)
     }
 
     pub fn open_file(&self, name: &FileName, flags: OFlags) -> Result<Descriptor> {
-        if self.is_private && flags.contains(OFlags::EXCL) {
-            let _ = fs::mkdir(&*self.path, Mode::RWXU);
+        if self.is_private && flags.contains(OFlags::EXCL) && seccomp::allows(&FILE_CALLS) {
+            let _ = fs::mkdirat(fs::CWD, &*self.path, Mode::RWXU);
         }
         let mode = Mode::from(if self.is_private { 0o600 } else { 0o644 });
         let flags = flags | OFlags::RDWR | OFlags::CLOEXEC | OFlags::NOFOLLOW;

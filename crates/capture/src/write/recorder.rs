@@ -126,7 +126,9 @@ impl Recorder {
                 log.stream.as_mut().map(|stream| write(stream, &Definition::encode_edge(time, is_on, scope)));
                 break;
             }
-            std::thread::yield_now();
+            if crate::seccomp::allows(&[libc::SYS_sched_yield]) {
+                std::thread::yield_now();
+            }
         }
         self.open();
     }
@@ -156,6 +158,13 @@ impl Recorder {
     /// In the child of a fork: lets go of the parent's ring.
     pub fn abandon(&self) {
         drop(self.try_lock().and_then(|mut log| log.stream.take()));
+    }
+
+    /// Counts an event that had no writer, for lack of memory.
+    pub fn count_unwritten_event(&self) {
+        let losses = &self.destination.control.losses;
+        losses.dropped.fetch_add(1, SeqCst);
+        losses.cause.store(libc::ENOMEM as u64, SeqCst);
     }
 
     pub(super) fn new_stream(&self) -> Stream {

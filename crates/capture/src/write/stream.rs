@@ -8,9 +8,13 @@ use crate::control::Page;
 use crate::format::*;
 use rustix::io::Errno;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
 
 /// After a refusal the disk is left alone for this many ticks, some milliseconds, so that dropping is cheap.
 const RETRY_TICKS: u64 = 1 << 24;
+
+const DRAIN_POLL: Duration = Duration::from_micros(50);
+const LONGEST_DRAIN_WAIT: Duration = Duration::from_secs(2);
 
 /// Beyond any refund: once the size limit has dropped an event, no later chunk is one of the first.
 const SPENT: u64 = u64::MAX;
@@ -124,9 +128,30 @@ impl Stream {
             Ok(()) if self.ring.slots_grown() == 1 => drop(control.drain.rings_made.fetch_add(1, SeqCst)),
             Ok(()) => {}
             Err(errno) if self.ring.slots_grown() == 0 => return Err(Some(errno)),
-            Err(_) => drop(self.evacuate()?),
+            Err(_) => drop(self.evacuate().or_else(|errno| self.await_launcher(errno))?),
         }
         self.ring.free_slot().ok_or(Some(Errno::NOSPC))
+    }
+
+    /// A process that has lost its way to the files, by a filter or a change of user or root, or for lack of a
+    /// descriptor, has only the launcher to empty its ring. After one wait in vain it does not wait again.
+    fn await_launcher(&self, errno: Errno) -> rustix::io::Result<bool> {
+        let is_cut_off =
+            [Errno::PERM, Errno::ACCESS, Errno::NOENT, Errno::ROFS, Errno::MFILE].contains(&errno);
+        let (bell, began) = (&self.destination.control.drain.bell, Instant::now());
+        let may_wait = is_cut_off && self.most_slots > 1 && self.refused_at.is_none();
+        while may_wait && self.ring.free_slot().is_none() && began.elapsed() < LONGEST_DRAIN_WAIT {
+            bell.wait(bell.count(), DRAIN_POLL);
+        }
+        self.ring.free_slot().map(|_| true).ok_or(errno)
+    }
+
+    /// Gives the ring up to `slots` now, for a time when no file can be opened.
+    pub fn reserve(&mut self, slots: usize) {
+        while self.ring.slots_grown() < slots.min(self.most_slots) && self.ring.grow(self.destination).is_ok()
+        {
+        }
+        self.destination.control.drain.rings_made.fetch_add(1, SeqCst);
     }
 
     fn evacuate(&mut self) -> rustix::io::Result<bool> {

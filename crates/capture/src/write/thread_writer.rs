@@ -5,6 +5,7 @@ use super::encode::{hash, put_event, put_with_fields, put_words};
 use super::stream::Stream;
 use crate::clock::{self, Point};
 use crate::format::*;
+use crate::seccomp;
 use rocprof_rs_plugin_api::abi::Record;
 use rocprof_rs_plugin_api::{Field, Key, Shape};
 
@@ -57,6 +58,8 @@ pub struct ThreadWriter {
     recorder: &'static Recorder,
     /// Whether the open chunk has said which thread is writing.
     is_introduced: bool,
+    /// The thread's id and name at the last look. A seccomp filter may forbid another.
+    thread: (u32, [u64; 2]),
 }
 
 impl ThreadWriter {
@@ -71,6 +74,7 @@ impl ThreadWriter {
             recent_texts: [0; RECENT_TEXTS],
             recorder,
             is_introduced: false,
+            thread: (0, [0; 2]),
         }
     }
 
@@ -184,7 +188,7 @@ impl ThreadWriter {
     /// Says that the thread has ended, and readies the writer for another.
     pub fn end_thread(&mut self) {
         if self.is_introduced {
-            let [first, second] = thread_name();
+            let (_, [first, second]) = self.identify_thread();
             let record = move |time| [Head::new(tag::THREAD_END, 0, 2, time).0, first, second];
             self.append(clock::ticks(), Purpose::Bookkeeping, move |_, _, room, time| {
                 put_words(room, &record(time))
@@ -251,10 +255,31 @@ impl ThreadWriter {
         is_recorded
     }
 
-    fn next_chunk(&mut self) -> bool {
+    /// Makes the ring now, with up to `slots`, for a time when no file can be opened.
+    pub fn reserve(&mut self, slots: usize) {
+        self.identify_thread();
+        self.take_own_stream();
+        self.stream.reserve(slots);
+    }
+
+    fn take_own_stream(&mut self) {
         if self.stream.number() == DEFINITIONS_STREAM {
             self.stream = self.recorder.new_stream();
         }
+    }
+
+    fn identify_thread(&mut self) -> (u32, [u64; 2]) {
+        if seccomp::allows(&[libc::SYS_gettid]) {
+            self.thread.0 = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+        }
+        if seccomp::allows(&[libc::SYS_prctl]) {
+            self.thread.1 = thread_name();
+        }
+        self.thread
+    }
+
+    fn next_chunk(&mut self) -> bool {
+        self.take_own_stream();
         self.fill_up();
         let Some(point) = self.stream.next_chunk(self.launches) else { return false };
         // Definitions that a full disk held back get another chance.
@@ -291,8 +316,7 @@ impl ThreadWriter {
         if self.stream.cursor().split().1.len() < 3 + MOST_DOMAINS {
             return false;
         }
-        let [first, second] = thread_name();
-        let thread = rustix::thread::gettid().as_raw_nonzero().get() as u32;
+        let (thread, [first, second]) = self.identify_thread();
         self.put(&[Head::new(tag::THREAD, 0, 2, thread).0, first, second]);
         for domain in 0..MOST_DOMAINS {
             if let level @ 1.. = self.nesting[domain].recorded_depth {

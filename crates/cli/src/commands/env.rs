@@ -41,7 +41,7 @@ impl Args {
             Subject { placeholders, plan: &config.plan, ranks: None, has_launcher: false, is_import: false };
         let (claim, session) = self.output.open_session(subject)?;
         let mut lines = Vec::new();
-        for (name, value) in launch::environment(&config, &session)? {
+        for (name, value) in launch::environment(&config, &session)?.0 {
             let (name, value) = (name.as_bytes(), value.as_bytes());
             lines.extend(match self.plain {
                 true => [name, b"=", value, b"\n"].concat(),

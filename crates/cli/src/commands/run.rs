@@ -32,7 +32,8 @@ Examples:
   rocprof-rs run -d out --paused -- ./server     Record nothing until `rocprof-rs ctl start out`
   mpirun -n 6 rocprof-rs run -d out -- ./app     One trace and one summary for all ranks
 
-The program keeps its input, output and signals, and rocprof-rs exits as the program did.";
+The program keeps its input, output and signals, and rocprof-rs exits as the program did,
+or with 1 if the program succeeded and an export failed.";
 
 /// Profile a program, then write its trace and print a summary
 #[derive(clap::Args)]
@@ -68,13 +69,8 @@ impl Args {
             Subject { placeholders, plan: &config.plan, ranks, has_launcher: true, is_import: false };
         let (claim, session) = self.output.open_session(subject)?;
 
-        let obstacle = program.obstacle();
-        let mut warnings = config.warnings.iter().chain(&obstacle).peekable();
-        if warnings.peek().is_some() && claim.is_first_to("warn") {
-            warnings.for_each(console::warn);
-        }
         let launcher = Launcher { host, config, session };
-        let status = match launcher.start(held, obstacle) {
+        let status = match launcher.start(&program, held, &claim) {
             Ok(started) => launcher.attend(started, claim),
             Err(error) => {
                 claim.withdraw();
@@ -110,16 +106,24 @@ struct Started {
 }
 
 impl Launcher {
-    fn start(&self, held: Held, obstacle: Option<String>) -> Result<Started> {
-        let environment = launch::environment(&self.config, &self.session)?;
+    fn start(&self, program: &Program, held: Held, claim: &Claim) -> Result<Started> {
+        let (mut environment, heritage) = launch::environment(&self.config, &self.session)?;
+        let start = program.admit(&heritage, held.pid());
+        launch::adapt(&mut environment, &start);
+        // A long run should not end before the user hears of it.
+        let untraced =
+            start.obstacle.map(|obstacle| format!("the program runs untraced: {}", obstacle.explanation()));
+        let mut warnings = self.config.warnings.iter().chain(&untraced).peekable();
+        if warnings.peek().is_some() && claim.is_first_to("warn") {
+            warnings.for_each(console::warn);
+        }
         let recording = self.host.record(&self.session, &self.config.plan, held.pid())?;
-        obstacle.inspect(|obstacle| recording.note(Severity::Warning, obstacle));
         recording.program_starts();
         let began = clock::now();
         Ok(Started { child: held.release(&environment)?, recording, began })
     }
 
-    /// Waits for the program and then does what is left. No failure of ours changes its status any more.
+    /// Waits for the program and then does what is left. A failure of ours changes only a status of 0.
     fn attend(&self, Started { child, recording, began }: Started, claim: Claim) -> ExitStatus {
         let mut stop =
             Stop { directory: claim.directory.clone(), is_shared: claim.is_shared(), was_asked: false };
@@ -145,24 +149,28 @@ impl Launcher {
         interrupt::watch(format!("interrupted; {}", how_to_export(&claim.directory)), move || {
             stop.is_first_request()
         });
-        if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(|| self.conclude(claim))) {
+        let concluded = catch_unwind(AssertUnwindSafe(|| self.conclude(claim)));
+        if let Ok(Err(error)) = &concluded {
             console::say(Severity::Error, format!("{error:#}"));
         }
         self.session.close_if_ended();
         self.host.take_messages().into_iter().for_each(|(severity, text)| console::say(severity, text));
-        status
+        let has_failed = !matches!(concluded, Ok(Ok(true)));
+        if status.success() && has_failed { ExitStatus::from_raw(libc::W_EXITCODE(1, 0)) } else { status }
     }
 
-    fn conclude(&self, claim: Claim) -> Result<()> {
+    /// Returns whether all that was asked for has been written.
+    fn conclude(&self, claim: Claim) -> Result<bool> {
         let directory = &claim.directory.clone();
         if self.config.no_output {
             if claim.is_first_to("advise") {
                 console::tell(how_to_export(directory));
             }
-            return Ok(());
+            return Ok(true);
         }
         // Each rank resolves its own session, on the machine that has the program's files.
-        if let Err(error) = self.host.resolve(&self.session) {
+        let resolved = self.host.resolve(&self.session);
+        if let Err(error) = &resolved {
             console::say(Severity::Error, format!("{error:#}"));
         }
         match claim.leave() {
@@ -176,6 +184,7 @@ impl Launcher {
                         "the capture is intact; to try again, run: {}",
                         export_command(directory)
                     ));
+                    return Ok(false);
                 }
             }
             Turn::Early if claim::is_first_to(directory, "mention-absence") => console::tell(format!(
@@ -184,7 +193,7 @@ impl Launcher {
             )),
             Turn::Early | Turn::Nothing => {}
         }
-        Ok(())
+        Ok(resolved.is_ok())
     }
 }
 

@@ -12,9 +12,11 @@ use crate::{bundle, console};
 use anyhow::{Context, Result};
 use rocprof_rs_capture::session::Session;
 use rocprof_rs_host::config::Config;
+use rocprof_rs_host::descendants::{Heritage, Start};
 use rocprof_rs_host::{Host, SESSION_VARIABLE};
 use rocprof_rs_plugin_api::jobs::{LaunchReply, LaunchRequest, names};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -55,10 +57,25 @@ pub fn preflight(host: &Host, config: &mut Config, command: &[OsString]) -> Resu
     Ok(())
 }
 
-/// All that makes a process record into the session.
-pub fn environment(config: &Config, session: &Session) -> Result<Environment> {
+/// All that makes a process record into the session, and the means to tell whether a program can.
+pub fn environment(config: &Config, session: &Session) -> Result<(Environment, Heritage)> {
     let needs = config.environment(&bundle::preload_library()?)?;
     let mut environment = needs.values(|name| std::env::var_os(name));
-    environment.extend(config.plan.environment(session, needs.variables()));
-    Ok(environment)
+    let (handover, heritage) = config.plan.environment(session, needs.variables())?;
+    environment.extend(handover);
+    Ok((environment, heritage))
+}
+
+/// Makes the changes that this program needs, as a profiled process would for a child.
+pub fn adapt(environment: &mut Environment, program: &Start) {
+    let mut changes = Vec::new();
+    let value_of =
+        |name: &str| environment.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_bytes());
+    program.write_changes(value_of, |piece| changes.extend(piece));
+    for change in changes.split(|&byte| byte == 0) {
+        let mut parts = change.splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+        let name = parts.next().unwrap_or_default();
+        environment.retain(|(known, _)| known != name);
+        environment.extend(parts.next().map(|value| (name.into(), value.into())));
+    }
 }

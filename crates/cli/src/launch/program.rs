@@ -1,16 +1,13 @@
 //! The program to profile, checked before anything is written.
 
 use super::{Environment, process};
-use object::elf::{DT_SONAME, FileHeader64, PT_INTERP};
-use object::read::elf::{Dyn, FileHeader, ProgramHeader};
-use object::{Endianness, ReadCache};
+use rocprof_rs_host::descendants::{Heritage, Start, Target};
 use rocprof_rs_host::secrets;
 use rustix::fs::Access;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -91,17 +88,10 @@ impl Program {
         )
     }
 
-    /// Why the loader will not put our libraries into it, if it will not.
-    pub fn obstacle(&self) -> Option<String> {
-        let file = interpreter(&self.file).unwrap_or_else(|| self.file.clone());
-        let (what, remedy) = if gains_privileges(&file) {
-            ("gains privileges (setuid, setgid or capabilities)", "profile a copy that does not")
-        } else if is_static(&file) == Some(true) {
-            ("is statically linked", "link it dynamically")
-        } else {
-            return None;
-        };
-        Some(format!("{} {what}, so nothing can be loaded into it to trace it; {remedy}", file.display()))
+    /// Counts it in the session as the process `pid`, and tells whether our libraries can go into it.
+    pub fn admit<'a>(&self, heritage: &'a Heritage, pid: u32) -> Start<'a> {
+        let file = CString::new(self.file.as_os_str().as_bytes()).unwrap_or_default();
+        heritage.admit(Target::File(&file), pid)
     }
 }
 
@@ -122,25 +112,4 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
     BufReader::new(File::open(script).ok()?.take(LONGEST_SHEBANG)).read_until(b'\n', &mut line).ok()?;
     let mut words = line.strip_prefix(b"#!")?.split(|byte| b" \t\n".contains(byte));
     words.find(|word| !word.is_empty()).map(|word| OsStr::from_bytes(word).into())
-}
-
-fn gains_privileges(file: &Path) -> bool {
-    let (user, group) = (rustix::process::getuid(), rustix::process::getgid());
-    let changes_owner = fs::metadata(file).is_ok_and(|file| {
-        (file.mode() & libc::S_ISUID != 0 && file.uid() != user.as_raw())
-            || (file.mode() & libc::S_ISGID != 0 && file.gid() != group.as_raw())
-    });
-    changes_owner
-        || (!user.is_root() && rustix::fs::getxattr(file, "security.capability", &mut [0; 64]).is_ok())
-}
-
-fn is_static(file: &Path) -> Option<bool> {
-    let data = &ReadCache::new(File::open(file).ok()?);
-    let header = FileHeader64::<Endianness>::parse(data).ok()?;
-    let endian = header.endian().ok()?;
-    let segments = header.program_headers(endian, data).ok()?;
-    // The loader, run as a command, has no interpreter either; but it has a soname.
-    let mut entries = segments.iter().filter_map(|segment| segment.dynamic(endian, data).ok()?).flatten();
-    let is_loader = entries.any(|entry| entry.d_tag(endian) == DT_SONAME);
-    Some(!is_loader && segments.iter().all(|segment| segment.p_type(endian) != PT_INTERP))
 }

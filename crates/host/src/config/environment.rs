@@ -1,12 +1,12 @@
 //! The variables that the selected plugins need in the profiled program.
 
 use super::Config;
-use crate::environment::Variable;
+use crate::environment::{PRELOAD, Variable};
 use crate::manifest::Role;
 use crate::places::{folder_with_link, loadable_path};
 use anyhow::Result;
 use indexmap::IndexMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
@@ -20,7 +20,7 @@ pub struct Needs {
 impl Needs {
     pub(super) fn new(config: &Config, preload_library: &Path) -> Result<Self> {
         let mut needs = Self::default();
-        needs.variable("LD_PRELOAD").add_entry(":", loadable_path(preload_library)?.into());
+        needs.variable(PRELOAD).add_entry(":", loadable_path(preload_library)?.into());
         // ASan would otherwise abort on finding any library ahead of its own.
         needs.variable("ASAN_OPTIONS").add_entry(":", "verify_asan_link_order=0".into());
 
@@ -31,7 +31,7 @@ impl Needs {
             }
             let expand = |template: &str| expand(template, plan.path.as_ref(), &config.bundle);
             if manifest.launch.preload {
-                needs.variable("LD_PRELOAD").add_entry(":", expand("{library}")?);
+                needs.variable(PRELOAD).add_entry(":", expand("{library}")?);
             }
             if manifest.launch.audit {
                 needs.variable("LD_AUDIT").add_entry(":", expand("{library}")?);
@@ -63,6 +63,11 @@ impl Needs {
         for (name, file) in &config.library_names {
             needs.variable("LD_LIBRARY_PATH").add_entry(":", folder_with_link(name, file.as_ref())?.into());
         }
+        let preload = needs.variable(PRELOAD);
+        let libraries: Vec<_> =
+            preload.libraries().map(|library| Path::new(OsStr::from_bytes(library))).collect();
+        // Without them, all else still works.
+        preload.alias_folder = crate::aliases::make(&libraries).ok();
         Ok(needs)
     }
 
@@ -79,7 +84,7 @@ impl Needs {
         let values = self.variables.iter().map(|(name, variable)| {
             let current = inherited(name).filter(|_| !self.replaced.contains(name));
             let current = current.as_ref().map(|value| value.as_bytes());
-            let value = current.into_iter().chain(variable.additions(current)).flatten().copied().collect();
+            let value = variable.completed(current).flatten().copied().collect();
             (name.into(), OsString::from_vec(value))
         });
         values.collect()

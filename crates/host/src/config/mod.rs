@@ -163,6 +163,7 @@ fn plugin_plan(plugin: &Installed, settings: &Settings) -> PluginPlan {
         name: manifest.name.clone(),
         path: plugin.path.clone().into(),
         in_program: manifest.has(Role::Collector),
+        binds_deeply: manifest.launch.deep_bind,
         options: manifest.options.keys().map(option).collect(),
         domains: domains.collect(),
         requires: manifest.requires.clone(),

@@ -219,7 +219,7 @@ fn the_users_environment_is_kept() {
         |name: &str| inherited.iter().find(|(known, _)| *known == name).map(|(_, value)| value.into());
     let built = load(&[], &[]).unwrap().environment("/host.so".as_ref()).unwrap().values(look_up);
     let expected = [
-        ("LD_PRELOAD", "a.so:/host.so:/p/tracer.so"),
+        ("LD_PRELOAD", "/host.so:/p/tracer.so:a.so"),
         ("ASAN_OPTIONS", "x=1:verify_asan_link_order=0"),
         ("MINE", "1"),
         ("THEIRS", "0"),

@@ -123,6 +123,7 @@ pub struct Flag {
 #[serde(default)]
 pub struct LaunchNeeds {
     pub preload: bool,
+    pub deep_bind: bool,
     pub audit: bool,
     /// Variables to set unless the user has.
     pub set: IndexMap<String, String>,

@@ -6,6 +6,7 @@
 use super::signals::Blocked;
 use super::tables::shielded;
 use super::{Host, emit, lifecycle, program, switch};
+use rocprof_rs_capture::seccomp::{FILE_CALLS, allows};
 use rustix::mm::{Advice, madvise};
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -42,8 +43,13 @@ pub fn hold_off() -> Option<RwLockReadGuard<'static, ()>> {
     (!is_forking).then(|| FORKS.read().unwrap_or_else(PoisonError::into_inner))
 }
 
+/// `None` where a seccomp filter forbids asking.
+pub fn pid() -> Option<u32> {
+    allows(&[libc::SYS_getpid]).then(std::process::id)
+}
+
 pub fn own_this_process() {
-    OWNER.0.store(std::process::id(), Relaxed);
+    OWNER.0.store(pid().unwrap_or(u32::MAX), Relaxed);
 }
 
 pub fn install() {
@@ -63,12 +69,17 @@ pub fn is_unnoticed() -> bool {
 
 /// Whether this is the process that the host records, and not a child that it has yet to notice.
 pub fn is_own_process() -> bool {
-    OWNER.0.load(Relaxed) == std::process::id()
+    pid().map_or(!is_unnoticed(), |pid| OWNER.0.load(Relaxed) == pid)
 }
 
 /// Whether this is the child of a `vfork`, whose memory is its parent's.
 pub fn is_vfork_child() -> bool {
     !is_unnoticed() && !is_own_process()
+}
+
+/// Not in the child of a `vfork`, whose mappings would stay with its parent.
+pub fn may_map_memory() -> bool {
+    allows(&[libc::SYS_mmap, libc::SYS_munmap]) && !is_vfork_child()
 }
 
 /// Call it before anything that writes to the capture.
@@ -87,7 +98,8 @@ extern "C" fn prepare() {
         while began.elapsed() < PATIENCE {
             match FORKS.try_write() {
                 Ok(guard) => return HELD.set(Some(ManuallyDrop::new(guard))),
-                Err(_) => std::thread::yield_now(),
+                Err(_) if allows(&[libc::SYS_sched_yield]) => std::thread::yield_now(),
+                Err(_) => {}
             }
         }
     });
@@ -115,7 +127,13 @@ fn restart() {
     shielded(|| {
         let parent = emit::recorder();
         parent.abandon();
-        emit::restart_in_child(parent.for_child(program::identity()));
+        // Without files the child can only count its events as dropped, for which any recorder will do.
+        let has_files = allows(&FILE_CALLS);
+        emit::restart_in_child(if has_files {
+            parent.for_child(program::identity_after_fork())
+        } else {
+            parent
+        });
         lifecycle::FLUSH_GUARDS.forget_other_threads();
         switch::restart_in_child();
         Host::get().components().forked();

@@ -10,7 +10,7 @@ use rocprof_rs_capture::format::{Definition, Identity, ProcessRole};
 use rocprof_rs_capture::liveness::PageLock;
 use rocprof_rs_capture::session::Session;
 use rocprof_rs_capture::write::{Drain, RawWriter};
-use rocprof_rs_plugin_api::{Place, Severity};
+use rocprof_rs_plugin_api::Place;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -72,11 +72,6 @@ impl Recording {
     /// Call it just before the program executes: windows count from here.
     pub fn program_starts(&self) {
         switch::begin();
-    }
-
-    /// Stores a message for the summary.
-    pub fn note(&self, severity: Severity, text: &str) {
-        self.host.note(severity, "", text);
     }
 
     /// Call it once the program has ended. Descendants that linger go on recording by themselves.

@@ -1,5 +1,6 @@
 //! The running host: loaded plugins, and the services behind the ABI tables. A process has at most one.
 
+pub mod deep_binding;
 mod definitions;
 pub mod descendants;
 mod emit;
@@ -7,21 +8,26 @@ mod filters;
 mod fork;
 mod jobs;
 mod launcher;
-mod leak_check;
 mod lifecycle;
+mod loaded;
 mod log;
 mod plugin;
 mod program;
 mod published;
 mod resolving;
+mod sanitizers;
+pub mod seccomp;
 mod signals;
 mod switch;
 mod sync;
 mod tables;
+mod valgrind;
 
-pub use fork::is_vfork_child;
+pub use fork::may_map_memory;
 pub use launcher::Recording;
+pub use loaded::look_up;
 pub use program::{SESSION_VARIABLE, start_in_program};
+pub use sanitizers::find as find_sanitizer;
 pub use switch::follower::flush_before_leaving;
 pub use switch::remote;
 

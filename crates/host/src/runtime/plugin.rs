@@ -1,6 +1,6 @@
 //! One plugin: opening its library and checking what it offers. A library is never closed.
 
-use super::{fork, lock, tables};
+use super::{fork, lock, sanitizers, tables};
 use crate::plan::PluginPlan;
 use abi_stable::abi_stability::check_layout_compatibility;
 use anyhow::{Context, Result, anyhow, bail};
@@ -30,6 +30,15 @@ impl Plugin {
         &self.plan.name
     }
 
+    pub fn binds_deeply(&self) -> bool {
+        self.plan.binds_deeply
+    }
+
+    /// An address in its library, once that is open.
+    pub fn address(&self) -> Option<usize> {
+        self.root.get().map(|&root| std::ptr::from_ref(root) as usize)
+    }
+
     pub fn options(&self) -> String {
         let _no_fork = fork::hold_off();
         lock(&self.options).clone()
@@ -55,6 +64,7 @@ impl Plugin {
             let library = Box::leak(Box::new(Library::open(Some(path), RTLD_NOW | RTLD_LOCAL)?));
             &**library.get::<*const Root>(ROOT_SYMBOL.to_bytes_with_nul())?
         };
+        sanitizers::bypass_in(std::ptr::from_ref(root) as usize);
         check_layout("root", Root::LAYOUT, root.layout)?;
         check_table::<ComponentsTable>(root)?;
         check_table::<JobsTable>(root)?;

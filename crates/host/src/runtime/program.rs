@@ -1,16 +1,18 @@
 //! The host inside a profiled process: its start, from the environment, and its end.
 
+use super::descendants::{self, Heritage, Requirements};
 use super::switch::{self, follower};
 use super::sync::{Bell, this_thread, wait_until};
 use super::tables::{self, shielded};
-use super::{Host, descendants, fork, leak_check, log};
-use crate::environment::Variable;
+use super::{Host, fork, log, sanitizers, seccomp};
+use crate::environment::{PRELOAD, Variable};
 use crate::plan::Plan;
 use crate::{rank, secrets};
 use anyhow::Result;
 use rocprof_rs_capture::clock::Machine;
 use rocprof_rs_capture::control::Control;
 use rocprof_rs_capture::format::{Identity, ProcessRole};
+use rocprof_rs_capture::programs::{Obstacle, Table};
 use rocprof_rs_capture::session::Session;
 use rocprof_rs_capture::write::Recorder;
 use rocprof_rs_plugin_api::{Place, Severity};
@@ -38,17 +40,31 @@ struct Handover {
     ranks: Option<Vec<u32>>,
     /// What the plugins need in the environment of every process.
     variables: Vec<Variable>,
+    requirements: Requirements,
 }
 
 impl Plan {
-    /// The variables that make a process with the preload library record into `session`.
-    pub fn environment(&self, session: &Session, variables: Vec<Variable>) -> Vec<(OsString, OsString)> {
+    /// The variables that make a process with the preload library record into `session`, and the means to
+    /// tell whether a program can have that library.
+    pub fn environment(
+        &self,
+        session: &Session,
+        variables: Vec<Variable>,
+    ) -> Result<(Vec<(OsString, OsString)>, Heritage)> {
         let mut plan = self.clone();
         plan.plugins.retain(|plugin| plugin.in_program);
         let ranks = session.info.recorded_ranks.clone().filter(|_| session.info.rank.is_none());
-        let handover = Handover { plan, has_launcher: session.info.has_launcher, ranks, variables };
+        let preload = variables.iter().filter(|variable| variable.name == PRELOAD);
+        let requirements = Requirements::of(preload.flat_map(Variable::libraries));
+        let heritage =
+            Heritage::new(&session.dir, Table::open(&session.dir)?, variables.clone(), requirements.clone())?;
+        let handover =
+            Handover { plan, has_launcher: session.info.has_launcher, ranks, variables, requirements };
         let text = serde_json::to_string(&handover).expect("a plan has only text for keys");
-        vec![(SESSION_VARIABLE.into(), session.dir.clone().into()), (PLAN_VARIABLE.into(), text.into())]
+        Ok((
+            vec![(SESSION_VARIABLE.into(), session.dir.clone().into()), (PLAN_VARIABLE.into(), text.into())],
+            heritage,
+        ))
     }
 }
 
@@ -56,6 +72,7 @@ impl Plan {
 static STARTER: AtomicUsize = AtomicUsize::new(0);
 const STARTED: usize = 1;
 static STARTED_BELL: Bell = Bell::new();
+static FIRST_IDENTITY: OnceLock<Identity> = OnceLock::new();
 
 /// Starts the host if the environment asks for one and it has not started.
 pub fn start_in_program() {
@@ -65,7 +82,7 @@ pub fn start_in_program() {
         }
         // The program's stderr is not ours to write to.
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
-        leak_check::find_sanitizer();
+        sanitizers::find();
         if let Some(Err(error)) = shielded(start) {
             log::install();
             tracing::error!("not recording: {error:#}");
@@ -84,16 +101,22 @@ pub fn await_start() {
 
 fn start() -> Result<()> {
     let session = std::env::var_os(SESSION_VARIABLE).filter(|session| !session.is_empty());
-    let (Some(dir), Some(handover)) = (session, std::env::var_os(PLAN_VARIABLE)) else { return Ok(()) };
-    let Handover { plan, has_launcher, ranks, mut variables } = serde_json::from_slice(handover.as_bytes())?;
+    let Some(dir) = session.map(PathBuf::from) else { return Ok(()) };
+    let (programs, control) = (Table::open(&dir)?, Control::open(&dir)?);
+    programs.count_arrival(descendants::own_program(), std::process::id());
+    let handover = std::env::var_os(PLAN_VARIABLE).unwrap_or_default();
+    let Handover { plan, has_launcher, ranks, mut variables, requirements } =
+        serde_json::from_slice(handover.as_bytes()).inspect_err(|_| {
+            _ = programs.count(descendants::own_program(), Some(Obstacle::DamagedPlan), 0)
+        })?;
     SHOWS_WHOLE_COMMAND.store(plan.whole_command, Release);
-    let (dir, identity) = (PathBuf::from(dir), identity());
+    variables.extend([Variable::new(SESSION_VARIABLE, &dir), Variable::new(PLAN_VARIABLE, handover)]);
+    descendants::pass_on(Heritage::new(&dir, programs, variables, requirements)?);
+    let identity = FIRST_IDENTITY.get_or_init(identity).clone();
     if identity.rank.zip(ranks).is_some_and(|(rank, ranks)| !ranks.contains(&rank)) {
         return Ok(());
     }
-    let control = Control::open(&dir)?.leak();
-    variables.extend([Variable::new(SESSION_VARIABLE, &dir), Variable::new(PLAN_VARIABLE, handover)]);
-    descendants::pass_on(&dir, variables)?;
+    let control = control.leak();
     let session = Session::at(dir, identity.machine.clone());
     let host = Host::install(&plan, Recorder::new(&session.dir, control, identity), Some(session.clone()))?;
     host.prepare_raw_records(&session);
@@ -157,8 +180,16 @@ fn shown_command(command: &[u8]) -> Vec<String> {
     if first == command { shown.clone() } else { show() }
 }
 
+/// Who the child of a `fork` is. A seccomp filter may forbid finding out, and then its parent's answer stands.
+pub fn identity_after_fork() -> Identity {
+    match FIRST_IDENTITY.get().filter(|_| !seccomp::allows_a_new_host()) {
+        Some(first) => Identity { pid: fork::pid().unwrap_or(0), parent_pid: first.pid, ..first.clone() },
+        None => identity(),
+    }
+}
+
 /// Who this process is, as a profiled program.
-pub fn identity() -> Identity {
+fn identity() -> Identity {
     let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
     let command = command.strip_suffix(b"\0").unwrap_or(&command);
     let name = std::fs::read("/proc/self/comm").unwrap_or_default();

@@ -4,25 +4,31 @@ use std::ffi::c_int;
 
 /// Blocks all signals on this thread until it is dropped.
 pub struct Blocked {
-    before: libc::sigset_t,
+    /// `None` where a seccomp filter forbids it.
+    before: Option<libc::sigset_t>,
 }
 
 impl Blocked {
     pub fn all() -> Self {
+        if !rocprof_rs_capture::seccomp::allows(&[libc::SYS_rt_sigprocmask]) {
+            return Self { before: None };
+        }
         // SAFETY: both sets are plain data.
         unsafe {
             let [mut all, mut before] = [std::mem::zeroed::<libc::sigset_t>(); 2];
             libc::sigfillset(&mut all);
             libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-            Self { before }
+            Self { before: Some(before) }
         }
     }
 }
 
 impl Drop for Blocked {
     fn drop(&mut self) {
-        // SAFETY: it restores the mask that was read.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, std::ptr::null_mut()) };
+        if let Some(before) = &self.before {
+            // SAFETY: it restores the mask that was read.
+            unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before, std::ptr::null_mut()) };
+        }
     }
 }
 

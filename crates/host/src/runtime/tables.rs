@@ -8,6 +8,7 @@ use rocprof_rs_capture::clock;
 use rocprof_rs_plugin_api::abi::*;
 use rocprof_rs_plugin_api::control::WindowStage;
 use rocprof_rs_plugin_api::filter::{Call, Tracing};
+use rocprof_rs_plugin_api::seccomp::SystemCalls;
 use rocprof_rs_plugin_api::{Field, Frame, Key, Kind, Name, Severity, Stack, Track, TrackSpec};
 use std::ffi::c_void;
 use std::os::unix::ffi::OsStringExt;
@@ -15,13 +16,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-static TABLES: [TableRef; 6] = [
+static TABLES: [TableRef; 7] = [
     TableRef::new(&emit::TABLE),
     TableRef::new(&DEFINITIONS),
     TableRef::new(&SERVICES),
     TableRef::new(&LIFECYCLE),
     TableRef::new(&FILTERS),
     TableRef::new(&CONTROL),
+    TableRef::new(&SECCOMP),
 ];
 
 static CHECKS_LAYOUTS: AtomicBool = AtomicBool::new(true);
@@ -59,14 +61,15 @@ extern "C" fn look_up(id: RStr, expected: &'static TypeLayout) -> *const c_void 
 /// Runs host code for a caller that must see no unwind, no cancellation of its thread, and no other `errno`.
 pub fn shielded<R>(action: impl FnOnce() -> R) -> Option<R> {
     let (errno, _no_cancellation) = (errno::errno(), super::signals::Uncancellable::new());
-    let result = super::leak_check::exempt(|| catch_unwind(AssertUnwindSafe(action)).ok());
+    let result = super::sanitizers::exempt(|| catch_unwind(AssertUnwindSafe(action)).ok());
     errno::set_errno(errno);
     result
 }
 
-/// Defines a table whose functions run shielded, with a result for the case of a panic.
+/// Defines a table whose functions run shielded, with a result for the case of a panic. Those in brackets are
+/// taken as they are.
 macro_rules! table {
-    ($name:ident: $type:ident, $host:ident { $(fn $function:ident($($argument:ident: $kind:ty),*) $(-> $result:ty | $fallback:expr)? => $body:expr;)* }) => {
+    ($name:ident: $type:ident, $host:ident $([$($plain:ident),*])? { $(fn $function:ident($($argument:ident: $kind:ty),*) $(-> $result:ty | $fallback:expr)? => $body:expr;)* }) => {
         static $name: $type = {
             $(extern "C" fn $function($($argument: $kind),*) $(-> $result)? {
                 let _result = shielded(|| {
@@ -76,7 +79,7 @@ macro_rules! table {
                 });
                 $(_result.unwrap_or_else(|| $fallback))?
             })*
-            $type { $($function),* }
+            $type { $($function,)* $($($plain),*)? }
         };
     };
 }
@@ -99,7 +102,16 @@ table!(DEFINITIONS: DefinitionsTable, host {
     fn frame(frame: &Frame) -> Stack | Stack::ROOT => host.definitions.frame(frame);
 });
 
-table!(SERVICES: ServicesTable, host {
+// Signal handlers call these two, and may have interrupted a sanitizer that the shield would call.
+extern "C" fn now() -> u64 {
+    clock::now()
+}
+
+extern "C" fn is_recording() -> bool {
+    gate::is_open()
+}
+
+table!(SERVICES: ServicesTable, host [now] {
     fn options(plugin: PluginId) -> RString | RString::new() => host.plugin(plugin).options().into();
     fn note(plugin: PluginId, severity: Severity, text: RStr) => host.note(severity, host.plugin(plugin).name(), &text);
     fn log_level() -> u8 | 0 => log::level();
@@ -107,7 +119,6 @@ table!(SERVICES: ServicesTable, host {
         => log::write(level, &format!("{} ({target})", host.plugin(plugin).name()), &text);
     fn panicked(plugin: PluginId, message: RStr) => host.switch_off(plugin, &message);
     fn await_start() => program::await_start();
-    fn now() -> u64 | 0 => clock::now();
     fn program_pid() -> u32 | 0 => host.program_pid.load(Relaxed);
     fn progress(label: RStr, done: u64, total: u64) => host.progress.get().map(|show| show(&label, done, total));
     fn attachment_dir(plugin: PluginId) -> RResult<RVec<u8>, RString> | host_panicked() => crossing(host.attachment_dir(plugin));
@@ -143,11 +154,14 @@ table!(FILTERS: FiltersTable, host {
     fn unsubscribe(id: u64) => host.filters.unsubscribe(id);
 });
 
-table!(CONTROL: ControlTable, host {
-    fn is_recording() -> bool | false => gate::is_open();
+table!(CONTROL: ControlTable, host [is_recording] {
     fn set_paused(thread: u32, paused: bool) -> bool | false => follower::set_paused(thread, paused);
     fn follow_session() => follower::start();
     fn add_stage_hook(hook: Callback<WindowStage>) => schedule::add_stage_hook(hook);
+});
+
+table!(SECCOMP: SeccompTable, host {
+    fn add_filter_hook(hook: Callback<SystemCalls>) => super::seccomp::add_filter_hook(hook);
 });
 
 impl Host {

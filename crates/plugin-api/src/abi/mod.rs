@@ -17,6 +17,7 @@ mod filters;
 mod jobs;
 mod lifecycle;
 mod root;
+mod seccomp;
 mod services;
 
 pub use abi_stable::StableAbi;
@@ -33,4 +34,5 @@ pub use root::{
     ABI_VERSION, AbiTable, HOST_START_SYMBOL, MANIFEST_SECTION, PluginId, Query, ROOT_SYMBOL, Root, TableRef,
     query,
 };
+pub use seccomp::SeccompTable;
 pub use services::{RawRecord, ServicesTable};

@@ -175,7 +175,6 @@ fn exporters_tables(page: &mut Page, report: &Report, rows: usize) {
 fn closing(page: &mut Page, report: &Report, rows: usize) {
     page.space();
     prose::unfinished(page, &report.run.unfinished_threads, rows);
-    prose::why_empty(page, report);
     prose::notes(page, &report.notes);
     page.space();
     prose::files(page, report);

@@ -63,29 +63,6 @@ pub fn notes(page: &mut Page, notes: &[Note]) {
     }
 }
 
-/// An empty capture must never pass for a quiet program.
-pub fn why_empty(page: &mut Page, report: &Report) {
-    if report.run.events > 0 || report.run.dropped_events > 0 || !report.exporter_tables.is_empty() {
-        return;
-    }
-    if report.run.is_import {
-        if report.notes.iter().all(|note| note.severity != Severity::Error) {
-            page.paragraph(Style::Yellow, "warning: ", "The imported files gave no events.");
-        }
-        return;
-    }
-    let why = match report.analysis {
-        Analysis { recorded_ns: 0, wall_ns: 1.., .. } => {
-            "recording was never on. No window opened, or a paused run was never resumed."
-        }
-        _ => {
-            "no call or range of the chosen domains was seen while recording. A process that is started \
-             through sudo, ssh or a container engine is not traced: put rocprof-rs after that command."
-        }
-    };
-    page.paragraph(Style::Yellow, "warning: ", &format!("Nothing was recorded: {why}"));
-}
-
 /// Threads that stopped in the same place share a line, so that the odd one out of a hung job stands out.
 pub fn unfinished(page: &mut Page, threads: &[UnfinishedThread], rows: usize) {
     let mut places: Vec<_> = threads.iter().map(|thread| (whereabouts(thread), thread)).collect();

@@ -52,6 +52,9 @@ pub struct SessionFacts {
     pub end: Option<SessionEnd>,
     /// Whether a launcher or a profiled process is still at work.
     pub is_live: bool,
+    /// The programs that its processes started; `None` if the capture does not list them.
+    #[serde(skip)]
+    pub programs: Option<Vec<rocprof_rs_capture::programs::Program>>,
     /// Why events were dropped, if any were.
     pub drop_cause: Option<String>,
     /// Whether the size limit has discarded earlier events.

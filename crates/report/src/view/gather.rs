@@ -135,6 +135,7 @@ fn session_facts(record: &SessionRecord) -> SessionFacts {
         info: record.session.info.clone(),
         end: record.end.clone(),
         is_live: record.is_live,
+        programs: rocprof_rs_capture::programs::read(&record.session.dir),
         drop_cause: (record.dropped > 0).then(|| record.drop_cause.clone()),
         has_evicted: record.has_evicted,
     }

@@ -6,12 +6,16 @@ use e2e::Output;
 const EMITTED: u64 = 1_000_000;
 
 fn numbered(scratch: &Scratch, before: &str, flags: &str, after: &str) -> Output {
-    let run = format!("rocprof-rs run {flags} -- {} {EMITTED}", program("numbered").display());
+    let run = format!(
+        "rocprof-rs run {flags} -- {} {EMITTED} || echo status $? >&2",
+        program("numbered").display()
+    );
     let unshared = scratch.command("unshare").args(["--map-root-user", "--mount", "bash", "-ec"]);
     // Unpacking the bundled libraries needs room too, so that is done first.
     let output =
         with_tools(unshared).arg(format!("rocprof-rs run -h > help; {before}; {run}; {after}")).succeeds();
     assert_eq!(output.stdout, "done\n");
+    assert_eq!(output.stderr.contains("status 1"), output.stderr.contains("error: "), "{output}");
     output
 }
 
@@ -45,6 +49,8 @@ fn a_full_disk() {
     let count = assert_drops_are_counted(&scratch, &output);
     assert_has(&output.stderr, "No space left on device");
     assert_has(&output.stderr, "rocprof-rs export");
+    // The program succeeded, and the export did not.
+    assert!(output.stderr.ends_with("status 1\n"), "{output}");
     assert_eq!(listing(scratch.path("out")), ["capture"], "a half file is left");
     assert_eq!(kept(&scratch), [count, 0, count - 1]);
 }
@@ -76,7 +82,8 @@ fn a_limit_on_the_size_of_files() {
 fn a_quota() {
     let scratch = Scratch::new();
     let limited = scratch.command(program("over_quota")).arg(rocprof_rs()).args(["run", "-d", "out", "--"]);
-    let output = limited.arg(program("numbered")).arg(EMITTED.to_string()).succeeds();
+    let output = limited.arg(program("numbered")).arg(EMITTED.to_string()).run();
+    assert_eq!(output.stdout, "done\n");
     assert_drops_are_counted(&scratch, &output);
     assert_has(&output.stderr, "quota");
 }

@@ -11,7 +11,7 @@ mod threads;
 
 pub use operation::{Operation, Subscriber};
 pub use raw::release_raw_writers;
-pub use threads::{install, recorder, redirect};
+pub use threads::{abandon_open_spans, install, recorder, redirect, reserve_buffers};
 
 use super::switch::{gate, ranges};
 use operation::{BUFFERED, CALLED_BACK};
@@ -55,7 +55,16 @@ extern "C" fn push(state: &'static OperationState, text: RSlice<u8>) -> u32 {
         #[inline(always)]
         |thread| record_push(&mut thread.writer, operation.op(), selected, text),
     )
-    .unwrap_or(0)
+    .unwrap_or_else(unwritten)
+}
+
+/// For an event whose thread has no writer, since memory has run out.
+#[cold]
+fn unwritten<T: Default>() -> T {
+    if gate::is_open() {
+        recorder().count_unwritten_event();
+    }
+    T::default()
 }
 
 #[inline(always)]
@@ -77,7 +86,7 @@ fn push_observed(operation: &Operation, selected: u32, text: &[u8]) -> u32 {
         thread.windows.remember(opened, op.domain, level);
         level
     });
-    level.unwrap_or(0)
+    level.unwrap_or_else(unwritten)
 }
 
 extern "C" fn pop(state: &'static OperationState) -> i32 {
@@ -137,7 +146,7 @@ fn open(state: &'static OperationState, fields: &[Field], shown: Opening, filter
             }
         },
     );
-    origin.unwrap_or(0)
+    origin.unwrap_or_else(unwritten)
 }
 
 extern "C" fn emit(state: &'static OperationState, record: &Record) {
@@ -183,5 +192,6 @@ fn store(operation: &Operation, is_buffered: bool, record: &Record) {
     with_thread(
         #[inline(always)]
         |thread| thread.writer.event(operation.op(), record, ticks),
-    );
+    )
+    .unwrap_or_else(unwritten)
 }

@@ -51,12 +51,14 @@ impl<T: Sync> Pool<T> {
     }
 
     fn grow(&self, make: impl FnOnce() -> T) -> Option<&'static Entry<T>> {
+        rocprof_rs_capture::seccomp::allows(&[libc::SYS_mmap]).then_some(())?;
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the memory is fresh, page-aligned and large enough, and is ours alone until it is in the list.
         unsafe {
             let entry = mmap_anonymous(ptr::null_mut(), size_of::<Entry<T>>(), access, MapFlags::PRIVATE)
                 .ok()?
                 .cast::<Entry<T>>();
+            rocprof_rs_capture::race_detectors::ignore(entry as usize, size_of::<Entry<T>>());
             // Field by field, so that the value need not pass through a signal handler's small stack.
             (&raw mut (*entry).value).write(make());
             (&raw mut (*entry).is_taken).write(AtomicBool::new(true));

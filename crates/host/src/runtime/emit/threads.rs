@@ -15,6 +15,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, compiler_fence};
 
+/// How many more threads can record at once, where files can no longer be opened.
+const RESERVED_SEATS: usize = 16;
+
 pub struct Thread {
     pub writer: ThreadWriter,
     pub windows: OpenWindows,
@@ -120,15 +123,7 @@ fn find_seat() -> Option<SeatRef> {
     if let Some(spare) = chain(own_seat()).find(|seat| !seat.value.is_busy.load(Relaxed)) {
         return Some(spare);
     }
-    let seat = SEATS.take(|| Seat {
-        is_busy: AtomicBool::new(false),
-        destructor_rounds: AtomicU8::new(0),
-        spare: AtomicPtr::default(),
-        thread: UnsafeCell::new(Thread {
-            writer: ThreadWriter::new(recorder()),
-            windows: OpenWindows::default(),
-        }),
-    })?;
+    let seat = take_seat()?;
     match chain(own_seat()).last() {
         Some(last) => last.value.spare.store(ptr::from_ref(seat).cast_mut(), Relaxed),
         None => {
@@ -137,6 +132,33 @@ fn find_seat() -> Option<SeatRef> {
         }
     }
     Some(seat)
+}
+
+fn take_seat() -> Option<SeatRef> {
+    SEATS.take(|| Seat {
+        is_busy: AtomicBool::new(false),
+        destructor_rounds: AtomicU8::new(0),
+        spare: AtomicPtr::default(),
+        thread: UnsafeCell::new(Thread {
+            writer: ThreadWriter::new(recorder()),
+            windows: OpenWindows::default(),
+        }),
+    })
+}
+
+/// Makes rings for this thread and for some that have none yet, before a seccomp filter forbids opening files.
+pub fn reserve_buffers() {
+    with_thread(|thread| thread.writer.reserve(usize::MAX));
+    for seat in [(); RESERVED_SEATS].map(|()| take_seat()).into_iter().flatten() {
+        // SAFETY: no thread has it until it is given back.
+        unsafe { seat.value.occupy(|thread| thread.writer.reserve(2)) };
+        SEATS.give_back(seat);
+    }
+}
+
+/// Leaves this thread's open spans unfinished, so that closing them reads no clock.
+pub fn abandon_open_spans() {
+    with_thread(|thread| thread.writer.switch_to(recorder(), false));
 }
 
 fn ask_for_destructor() {

@@ -7,7 +7,7 @@ use super::schedule::{STAGE_INTERVAL, Schedule};
 use super::{MEMBERSHIP, Role, gate};
 use crate::runtime::signals::Blocked;
 use crate::runtime::sync::wait_until;
-use crate::runtime::{Host, fork, lock};
+use crate::runtime::{Host, fork, lock, sanitizers, seccomp};
 use rocprof_rs_capture::control::{Bell, Follower, Page};
 use rocprof_rs_capture::liveness::has_process;
 use std::sync::Mutex;
@@ -22,6 +22,8 @@ const STOP_PATIENCE: Duration = Duration::from_millis(200);
 /// How long `_exit` and `exec` wait for a flush. A signal handler may have interrupted what the flush needs.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(1);
 
+const LONGEST_COMMAND_DELAY_NS: u64 = 10_000_000_000;
+
 static LAST_FLUSH_IS_DUE: AtomicBool = AtomicBool::new(false);
 static LAST_FLUSH_DONE: Bell = Bell::new();
 static IS_FOLLOWING: AtomicBool = AtomicBool::new(false);
@@ -35,13 +37,16 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Resul
     let _blocked = Blocked::all();
     std::thread::Builder::new().name(name.to_owned()).spawn(move || {
         OWN_THREADS.fetch_add(1, SeqCst);
-        work();
+        sanitizers::exempt(work);
         OWN_THREADS.fetch_sub(1, SeqCst);
     })
 }
 
 /// A program whose main thread has called `pthread_exit` ends with its last thread, which must not be ours.
 fn is_program_over() -> bool {
+    if !seccomp::allows_a_new_host() {
+        return false;
+    }
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let threads = field("Threads:").and_then(|count| count.parse::<u32>().ok());
@@ -87,7 +92,7 @@ fn take_seat(control: &'static Page, flushes_done: u32) -> Option<&'static Follo
 
 /// Also for a seat that this pid had before an `exec`.
 pub fn give_up_seat() {
-    let pid = std::process::id();
+    let Some(pid) = fork::pid() else { return };
     let seats = MEMBERSHIP.get().map_or(&[][..], |member| member.control.followers());
     seats.iter().filter(|seat| seat.pid.load(SeqCst) == pid).for_each(|seat| seat.pid.store(0, SeqCst));
 }
@@ -100,7 +105,13 @@ fn follow(control: &Page, role: Role, seat: Option<&Follower>, mut flushes_done:
         if role == Role::Launcher
             && let time @ 1.. = board.switched_at.swap(0, SeqCst)
         {
-            gate::record_session_edge(time);
+            // `ctl` may have read the clock of another time namespace.
+            let now = rocprof_rs_capture::clock::now();
+            gate::record_session_edge(if now.wrapping_sub(time) < LONGEST_COMMAND_DELAY_NS {
+                time
+            } else {
+                now
+            });
         }
         update_components();
         let asked = board.flushes_asked.load(SeqCst);
