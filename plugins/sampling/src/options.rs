@@ -17,6 +17,9 @@ pub enum Mode {
 pub struct Options {
     pub frequency: u64,
     pub mode: Mode,
+    /// No setting: the launcher tells the timers its [`boot_offset`](crate::procfs::boot_offset).
+    #[serde(default)]
+    pub launcher_boot_offset: i64,
     stack_size: usize,
     pub debug_dirs: Vec<PathBuf>,
     /// In nanoseconds.

@@ -23,6 +23,7 @@ impl Preflight for Checks {
         if options.sysfs != Path::new("/sys") && !options.sysfs.is_dir() {
             bail!("plugins.sampling.sysfs: {} is not a folder", options.sysfs.display());
         }
+        launch.set_option("launcher_boot_offset", crate::procfs::boot_offset());
         if matches!(options.mode, Mode::Auto | Mode::Perf) {
             let reserved = if launch.request().has_launcher {
                 perf::reserve(&options)

@@ -46,6 +46,14 @@ pub fn code_mappings(process: impl std::fmt::Display) -> Vec<CodeMapping> {
     maps.split(|&byte| byte == b'\n').filter_map(CodeMapping::parse).collect()
 }
 
+/// How far this process's `CLOCK_BOOTTIME` is ahead of the kernel's own, in nanoseconds, as in a time namespace.
+pub fn boot_offset() -> i64 {
+    let offsets = text_of("/proc/self/timens_offsets");
+    let line = offsets.lines().find_map(|line| line.strip_prefix("boottime")).unwrap_or_default();
+    let numbers = line.split_whitespace().map_while(|number| number.parse::<i64>().ok());
+    numbers.zip([1_000_000_000, 1]).map(|(number, unit)| number.saturating_mul(unit)).sum()
+}
+
 /// A file's text; nothing if it cannot be read.
 pub fn text_of(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned()

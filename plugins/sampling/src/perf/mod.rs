@@ -70,7 +70,7 @@ impl Reader {
     /// Merges the CPUs' messages by time. Those after this moment wait, because a message that they
     /// depend on may be written to a ring that has already been looked at.
     fn drain(&mut self) {
-        let horizon = now();
+        let horizon = now().wrapping_add_signed(-self.tracker.boot_offset);
         let next =
             |ring: &Ring, index| Some(Reverse((ring.next_time().filter(|&time| time <= horizon)?, index)));
         let mut queue: BinaryHeap<_> =
@@ -99,7 +99,7 @@ impl Component for Sampler {
         let (events, rings) = reservation.context("no buffers were reserved")?.attach(pid)?;
         Record::Start { period: options.period(), stack_size: options.stack_size() as u32 }.write(&[]);
         let events = Arc::new(events);
-        let (tracker, scratch) = Default::default();
+        let (tracker, scratch) = (Tracker::new(options.launcher_boot_offset), Vec::new());
         let reader = Reader { events: Arc::clone(&events), switch: Switch::On, rings, tracker, scratch };
         Ok(Self(Worker::spawn("sampling-perf", reader, Reader::work, move |()| events.wait())?))
     }

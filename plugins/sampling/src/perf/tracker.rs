@@ -72,6 +72,8 @@ impl StackTree {
 
 #[derive(Default)]
 pub struct Tracker {
+    /// The kernel dates its messages by its own clock, whatever our time namespace.
+    pub boot_offset: i64,
     processes: HashMap<u32, Process>,
     unwinder: Unwinder,
     tree: StackTree,
@@ -81,6 +83,10 @@ pub struct Tracker {
 }
 
 impl Tracker {
+    pub fn new(boot_offset: i64) -> Self {
+        Self { boot_offset, ..Self::default() }
+    }
+
     pub fn handle(&mut self, message: Message) {
         match message {
             Message::Sample(sample) => self.sample(&sample),
@@ -159,7 +165,8 @@ impl Tracker {
             thread.is_name_stored = Record::Thread { pid, tid, name: thread.name }.write(&[]);
         }
         if let Some(stack) = self.tree.store(&self.places, &self.unwinder) {
-            Record::Sample { pid, tid, time: sample.time, stack }.write(&[]);
+            Record::Sample { pid, tid, time: sample.time.wrapping_add_signed(self.boot_offset), stack }
+                .write(&[]);
         }
     }
 

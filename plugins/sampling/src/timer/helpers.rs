@@ -1,8 +1,9 @@
 //! Stands in front of the functions in which glibc starts threads by itself. If one is the process's first,
 //! glibc takes the timers' signal back.
 
+use super::SETTINGS;
 use super::interpose::{Pointer, Start, quietly, retake_signal, thread_entry};
-use super::{SETTINGS, thread};
+use super::thread::{self, Thread};
 use libc::c_int;
 use std::ffi::CStr;
 use std::ptr::null_mut;
@@ -100,6 +101,25 @@ unsafe extern "C" fn enter<const SLOT: usize>(value: Pointer) {
 }
 
 extern "C" fn begin<const SLOT: usize>(argument: Pointer, stack_end: u64) -> Start {
-    quietly(|| thread::start_own(stack_end));
-    Start { routine: CALLBACKS[SLOT].load(SeqCst), argument }
+    let start = Start { routine: CALLBACKS[SLOT].load(SeqCst), argument };
+    // SAFETY: the state is new.
+    quietly(|| {
+        Thread::new(start, own_stack_size())
+            .into_iter()
+            .for_each(|thread| unsafe { thread::start_own(thread, stack_end) })
+    });
+    start
+}
+
+fn own_stack_size() -> u64 {
+    let (mut attributes, mut size) = (std::mem::MaybeUninit::uninit(), 0);
+    // SAFETY: the attributes are used only once they are filled.
+    unsafe {
+        if !super::has_ended() && libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0
+        {
+            libc::pthread_attr_getstacksize(attributes.as_ptr(), &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+    size as u64
 }
