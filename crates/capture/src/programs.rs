@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 
-const FILE: &str = "programs";
+pub(crate) const FILE: &str = "programs";
 const LONGEST_NAME: usize = 44;
 /// Ordinary programs cannot take the rows of those with an obstacle.
 const ORDINARY_ROWS: usize = 176;

@@ -228,7 +228,12 @@ impl Session {
             folders.flat_map(|folder| suffixes.iter().flat_map(move |suffix| files(&folder, suffix)));
         let attached = walkdir::WalkDir::new(self.dir.join(ATTACHMENTS_DIR)).into_iter().flatten();
         let attached = attached.filter(|entry| is_closed && entry.file_type().is_file());
-        Listing::of(&self.dir, records.chain(attached.map(walkdir::DirEntry::into_path)))
+        Listing::of(
+            &self.dir,
+            records
+                .chain(attached.map(walkdir::DirEntry::into_path))
+                .chain([self.dir.join(crate::programs::FILE)]),
+        )
     }
 
     pub fn has_end(&self) -> bool {
