@@ -2,8 +2,9 @@
 //! since the child of a `vfork` asks too.
 
 use serde::{Deserialize, Serialize};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 /// The first library with a function gets its calls, so in this list our entries go before the user's.
 pub const PRELOAD: &str = "LD_PRELOAD";
@@ -70,6 +71,16 @@ impl Variable {
         before.into_iter().chain(self.additions(current)).chain(after)
     }
 
+    /// Whether it lies under the folder of the first library. Only those get aliases, since any other may look for
+    /// files beside the path that it was loaded by.
+    pub fn is_bundled(&self, library: &[u8]) -> bool {
+        let path = |library| Path::new(OsStr::from_bytes(library));
+        self.libraries()
+            .next()
+            .and_then(|first| path(first).parent())
+            .is_some_and(|bundle| path(library).starts_with(bundle))
+    }
+
     fn is_alias(&self, entry: &[u8]) -> bool {
         self.alias_folder.as_ref().is_some_and(|folder| entry.starts_with(folder.as_bytes()))
     }
@@ -85,7 +96,7 @@ impl Variable {
         current: &'a [u8],
         alias_folder: Option<&'a str>,
     ) -> impl Iterator<Item = &'a [u8]> {
-        let named = move |library: &'a [u8]| match alias_folder {
+        let named = move |library: &'a [u8]| match alias_folder.filter(|_| self.is_bundled(library)) {
             Some(folder) => [
                 folder.as_bytes(),
                 b"/$PLATFORM/",

@@ -64,8 +64,11 @@ impl Needs {
             needs.variable("LD_LIBRARY_PATH").add_entry(":", folder_with_link(name, file.as_ref())?.into());
         }
         let preload = needs.variable(PRELOAD);
-        let libraries: Vec<_> =
-            preload.libraries().map(|library| Path::new(OsStr::from_bytes(library))).collect();
+        let libraries: Vec<_> = preload
+            .libraries()
+            .filter(|library| preload.is_bundled(library))
+            .map(|library| Path::new(OsStr::from_bytes(library)))
+            .collect();
         // Without them, all else still works.
         preload.alias_folder = crate::aliases::make(&libraries).ok();
         Ok(needs)

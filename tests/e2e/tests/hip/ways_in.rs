@@ -101,7 +101,7 @@ fn the_runtime_may_be_a_wheels_copy_and_the_program_may_replace_the_list_of_tool
 #[test]
 fn a_worker_with_an_environment_of_its_own_keeps_its_kernels() {
     let (scratch, hip) = (Scratch::new(), Hip::V6);
-    let wrapper = ["sh", "-c", "env -i LD_PRELOAD=\"${LD_PRELOAD%%:*}\" \"$0\" 50"];
+    let wrapper = ["sh", "-c", "env -i LD_PRELOAD=\"${LD_PRELOAD##*:}\" \"$0\" 50"];
     let command = profiler(&scratch, hip, &[]).args(wrapper).arg(Program::new("counts.hip").hip(hip).build());
     assert_eq!(
         complete(&scratch, command).1.count(&format!("{LAUNCHED_KERNELS} and kernel.name like 'alpha%'")),
