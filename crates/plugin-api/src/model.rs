@@ -192,6 +192,9 @@ vocabulary! {
         TARGET = 108 "target",
         /// Of a device: the name, version and file of the runtime that the program used it through.
         RUNTIME = 109 "runtime",
+        /// Of an operation: the label of a [`Tracker`](crate::Tracker), made earlier, to which the view gives the
+        /// length of each of its spans. That costs the program nothing.
+        TRACKED_BY = 110 "tracked_by",
     }
 }
 

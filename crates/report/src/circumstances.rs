@@ -1,5 +1,6 @@
 //! How the run went, and what its capture lacks.
 
+use crate::device_notes::{self, UnfinishedWork, UntimedWork};
 use crate::render::units::{counted, number_list};
 use crate::view::Facts;
 use rocprof_rs_plugin_api::Severity;
@@ -24,6 +25,8 @@ pub struct Run {
     pub unfinished_threads: Vec<UnfinishedThread>,
     /// Each way in which it crashed or lost records, so that it cannot stand for the whole program.
     pub incomplete: Vec<String>,
+    pub unfinished_work: Vec<UnfinishedWork>,
+    pub untimed_work: Vec<UntimedWork>,
 }
 
 /// Where a thread was when the capture ended.
@@ -97,6 +100,8 @@ impl Run {
             missing_device_records: crate::analysis::sum(facts.missing_work.iter().map(|work| work.records)),
             unfinished_threads: unfinished.collect(),
             incomplete: shortcomings(facts),
+            unfinished_work: device_notes::unfinished_work(catalog, facts),
+            untimed_work: device_notes::untimed_work(catalog, facts),
         }
     }
 }
@@ -148,7 +153,12 @@ pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {
         text: "The GPU's idle time is not shown, since some of its work is filtered out or not selected."
             .into(),
     });
-    endings(facts).chain(no_gaps).chain(warnings).chain(of_plugins).collect()
+    endings(facts)
+        .chain(no_gaps)
+        .chain(warnings)
+        .chain(device_notes::notes(catalog, facts))
+        .chain(of_plugins)
+        .collect()
 }
 
 fn dropped(facts: &Facts) -> String {

@@ -2,6 +2,7 @@
 
 pub mod analysis;
 mod circumstances;
+pub mod device_notes;
 pub mod diff;
 mod html;
 mod programs;

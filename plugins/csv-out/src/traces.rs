@@ -36,7 +36,7 @@ impl Sheet {
         let domain = operation.domain.as_str();
         let table = catalog.key("table").and_then(|key| Field::find(&operation.fields, key)?.as_str());
         let (layout, stem, first_cell) = match operation.kind {
-            Kind::DETAIL | Kind::COUNTER | Kind::SAMPLE | Kind::TRACKER => return None,
+            Kind::DETAIL | Kind::UNTIMED | Kind::COUNTER | Kind::SAMPLE | Kind::TRACKER => return None,
             Kind::KERNEL | Kind::COMMUNICATION => {
                 (Layout::Kernels, "kernel".into(), "KERNEL_DISPATCH".into())
             }
@@ -192,17 +192,22 @@ impl Entry<'_> {
     }
 
     fn kernel(&self, site: Site, row: &mut Row) {
-        // The hardware queue that a stream ran on is not known.
-        row.agent(site.agent).known(None).known(site.stream).known(self.thread(site));
+        let [queue, lds, scratch, vgprs, agprs, sgprs] = numbers(
+            self.event,
+            [Key::QUEUE, Key::LDS_BYTES, Key::SCRATCH_BYTES, Key::VGPRS, Key::AGPRS, Key::SGPRS],
+        );
+        // As in rocprofv3, work that has a queue and no stream is on stream 0.
+        row.agent(site.agent).known(queue).known(site.stream.or(queue.map(|_| 0))).known(self.thread(site));
         self.times(row.number(self.row_number).number(self.name_number).text(self.name));
-        let keys = [Key::LDS_BYTES, Key::SCRATCH_BYTES, Key::VGPRS, Key::AGPRS, Key::SGPRS];
-        let [lds, scratch, vgprs, agprs, sgprs] = numbers(self.event, keys);
         let lds = lds.and_then(|bytes| bytes.checked_next_multiple_of(LDS_BLOCK));
         row.known(lds).known(scratch).known(vgprs).known(agprs).known(sgprs);
         let keys = [Key::BLOCK_X, Key::BLOCK_Y, Key::BLOCK_Z, Key::GRID_X, Key::GRID_Y, Key::GRID_Z];
         let [x, y, z, blocks_x, blocks_y, blocks_z] = numbers(self.event, keys);
+        let [all_x, all_y, all_z] = numbers(self.event, [Key::THREADS_X, Key::THREADS_Y, Key::THREADS_Z]);
         let items = |blocks: Option<u64>, threads: Option<u64>| blocks?.checked_mul(threads?);
         row.known(x).known(y).known(z);
-        row.known(items(blocks_x, x)).known(items(blocks_y, y)).known(items(blocks_z, z));
+        row.known(all_x.or(items(blocks_x, x)))
+            .known(all_y.or(items(blocks_y, y)))
+            .known(all_z.or(items(blocks_z, z)));
     }
 }

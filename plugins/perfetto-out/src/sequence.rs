@@ -3,7 +3,8 @@
 use crate::proto::{Output, annotation, clock, defaults, event, interned, packet};
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::view::{Catalog, Event, NONE};
-use rocprof_rs_plugin_api::{Field, Key, Value};
+use rocprof_rs_plugin_api::{Field, Key, Kind, Value};
+use std::num::NonZeroU64;
 
 /// Perfetto's times have a sign.
 pub const LATEST: u64 = i64::MAX as u64;
@@ -140,8 +141,10 @@ impl Sequence {
     }
 
     #[inline(always)]
-    pub fn end(&mut self, out: &mut Output, place: Place) {
-        self.track_event(out, place, event::SLICE_END, |_, _| {});
+    pub fn end(&mut self, out: &mut Output, place: Place, flow: Option<NonZeroU64>) {
+        self.track_event(out, place, event::SLICE_END, |_, out| {
+            flow.inspect(|flow| out.fixed(event::FLOW_ID, flow.get()));
+        });
     }
 
     /// Writes an instant, or the beginning of a span.
@@ -233,6 +236,11 @@ impl Sequence {
                 if event.parts > 1 {
                     annotate("part", launch.part.into());
                 }
+                if let Some(flow) =
+                    Field::find(&event.fields, Key::WAITERS).and_then(|_| flow_to_waits(event.id))
+                {
+                    out.fixed(event::FLOW_ID, flow.get());
+                }
                 if launch.is_shown {
                     out.fixed(event::TERMINATING_FLOW_ID, flow(launch.part));
                 }
@@ -240,6 +248,17 @@ impl Sequence {
             None => (0..event.parts).for_each(|part| out.fixed(event::FLOW_ID, flow(part))),
         }
     }
+}
+
+/// The flow from the work with this id through the barriers that wait for it. It has the last part's number.
+fn flow_to_waits(work: u64) -> Option<NonZeroU64> {
+    NonZeroU64::new(work.rotate_left(24) ^ 0xff_ffff)
+}
+
+/// A barrier may begin before the work that it waits for, and a flow cannot go back. So it is joined to the end.
+#[inline(always)]
+pub fn flow_at_end(span: &Event) -> Option<NonZeroU64> {
+    if span.kind == Kind::BARRIER { flow_to_waits(span.field(Key::WAITS_FOR)?.as_u64()?) } else { None }
 }
 
 /// The fields of an event and of its launch. Of those with one key, only the one that counts.

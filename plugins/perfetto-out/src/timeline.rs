@@ -2,13 +2,14 @@
 
 use crate::proto::{Output, event};
 use crate::samples::Samples;
-use crate::sequence::{LATEST, Place, Sequence, Shared};
+use crate::sequence::{LATEST, Place, Sequence, Shared, flow_at_end};
 use crate::tracks::{Tracks, uuid_of};
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::view::{Catalog, Event};
 use rocprof_rs_plugin_api::{Field, Key, Shape, TrackRole};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::num::NonZeroU64;
 
 /// Perfetto drops the slices below a certain depth, which is 255 in some versions.
 const DEPTH_OF_A_TRACK: usize = 250;
@@ -43,6 +44,7 @@ struct Row {
 struct OpenSpan {
     end: u64,
     is_unfinished: bool,
+    flow: Option<NonZeroU64>,
 }
 
 impl<'a> Timeline<'a> {
@@ -82,13 +84,13 @@ impl<'a> Timeline<'a> {
                     event,
                 );
                 if !event.is_unfinished {
-                    row.sequence.end(out, Place::Other { time: end, uuid });
+                    row.sequence.end(out, Place::Other { time: end, uuid }, flow_at_end(event));
                 }
             }
             Shape::SPAN => {
                 let place = row.next_place(out, tracks, event.track, begin);
                 row.sequence.begin(out, shared, place, event::SLICE_BEGIN, event);
-                row.open.push(OpenSpan { end, is_unfinished: event.is_unfinished });
+                row.open.push(OpenSpan { end, is_unfinished: event.is_unfinished, flow: flow_at_end(event) });
             }
             _ => {
                 let place = row.next_place(out, tracks, event.track, begin);
@@ -137,7 +139,7 @@ impl Row {
     #[inline(always)]
     fn close_innermost(&mut self, out: &mut Output) {
         if let Some(span) = self.open.pop() {
-            self.sequence.end(out, self.place(span.end));
+            self.sequence.end(out, self.place(span.end), span.flow);
         }
     }
 

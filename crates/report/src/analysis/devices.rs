@@ -3,6 +3,7 @@
 use super::layout::Layout;
 use super::share;
 use super::spans::Traffic;
+use crate::view::Facts;
 use rocprof_rs_plugin_api::view::{Catalog, Event};
 use rocprof_rs_plugin_api::{Field, Key, Kind};
 use serde::Serialize;
@@ -13,6 +14,10 @@ pub struct Device {
     pub name: String,
     pub host: String,
     pub ordinal: Option<u64>,
+    /// Such as `gfx942`.
+    pub target: Option<String>,
+    /// The name, version and file of the runtime that it was used through.
+    pub runtime: Option<String>,
     /// The ranks that gave it work.
     pub ranks: Vec<u32>,
     #[serde(flatten)]
@@ -21,6 +26,8 @@ pub struct Device {
     pub busy_share: f64,
     /// In the gaps between its first work and its last.
     pub idle_ns: u64,
+    /// Whether gaps were not looked for, since some of its work is left out or has no times. `idle_ns` is then 0.
+    pub is_idle_withheld: bool,
     pub before_first_work_ns: u64,
     pub after_last_work_ns: u64,
 }
@@ -193,7 +200,13 @@ impl Devices {
     }
 
     /// The devices that did work, each with its index in the layout.
-    pub fn finish(&self, catalog: &Catalog, layout: &Layout, recorded_ns: u64) -> Vec<(u32, Device)> {
+    pub fn finish(
+        &self,
+        catalog: &Catalog,
+        facts: &Facts,
+        layout: &Layout,
+        recorded_ns: u64,
+    ) -> Vec<(u32, Device)> {
         let mut ranks = vec![Vec::new(); self.states.len()];
         for (&(rank, device), _) in layout.shares.iter().zip(&self.shares).filter(|(_, load)| load.has_work())
         {
@@ -208,15 +221,20 @@ impl Devices {
             let (track, usage) =
                 (&catalog.tracks[site.track as usize], Load::usage([&state.load].into_iter()));
             ranks.sort_unstable();
+            let text =
+                |key| Field::find(&track.fields, key).and_then(|value| value.as_str()).map(String::from);
             let device = Device {
                 name: track.name.into(),
                 host: layout.machines[site.machine as usize].clone(),
                 ordinal: Field::find(&track.fields, Key::DEVICE_ORDINAL).and_then(|value| value.as_u64()),
+                target: text(Key::TARGET),
+                runtime: text(Key::RUNTIME),
                 ranks,
                 usage,
                 // Work that was launched inside a window may run beyond it.
                 busy_share: share(usage.busy_ns, recorded_ns.max(usage.busy_ns + state.idle_ns)),
                 idle_ns: state.idle_ns,
+                is_idle_withheld: facts.hides_work_of(site.track),
                 before_first_work_ns: state.first_work.saturating_sub(catalog.begin),
                 after_last_work_ns: catalog.end.saturating_sub(state.load.busy.until),
             };

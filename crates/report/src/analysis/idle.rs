@@ -21,7 +21,8 @@ const MOST_CAUSES: usize = 1 << 16;
 /// The gaps between the first and the last work of each device.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Idle {
-    /// Whether gaps were not looked for, since some work is left out. All idle times are then 0.
+    /// Whether gaps were not looked for on some device, since work is left out or has no times. The figures
+    /// then cover the other devices only.
     pub is_withheld: bool,
     pub gaps: u64,
     pub total_ns: u64,
@@ -246,7 +247,7 @@ impl Gaps {
             ended_by: long.ended_by,
         };
         Idle {
-            is_withheld: facts.omits.work,
+            is_withheld: facts.omits.work || !facts.untimed_work.is_empty(),
             gaps: self.count,
             total_ns: self.total_ns,
             causes,

@@ -26,6 +26,7 @@ pub enum Class {
     Copy,
     Call,
     Range,
+    Replay,
     /// A kind that has no analysis of its own. Its spans still get a table.
     Other,
     Hidden,
@@ -153,7 +154,8 @@ fn role(catalog: &Catalog, operation: &OperationInfo, tables: &mut Numbering<(Cl
         Kind::CALL | Kind::LAUNCH | Kind::SYNC | Kind::ALLOCATION | Kind::TRANSFER => {
             (Class::Call, operation.domain.as_str())
         }
-        Kind::DETAIL => (Class::Hidden, ""),
+        Kind::REPLAY => (Class::Replay, ""),
+        Kind::DETAIL | Kind::UNTIMED => (Class::Hidden, ""),
         kind => (Class::Other, catalog.kind_name(kind)),
     };
     let waits = says_blocking(&operation.fields).unwrap_or(operation.kind == Kind::SYNC);

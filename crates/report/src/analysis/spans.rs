@@ -205,6 +205,7 @@ fn heading(class: Class, label: &str) -> (Subject, String) {
             let library = label.strip_suffix("_api").map_or(label.to_owned(), str::to_uppercase);
             (Subject::Calls, format!("{library} calls"))
         }
+        Class::Replay => (Subject::Other, "Graph replays".into()),
         Class::Other | Class::Hidden => (Subject::Other, format!("Spans: {label}")),
     }
 }

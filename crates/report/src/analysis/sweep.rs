@@ -127,7 +127,7 @@ impl<'a> Sweep<'a> {
                 }
                 self.add_work(span, place, role.class, bytes);
             }
-            Class::Other | Class::Hidden => {}
+            Class::Replay | Class::Other | Class::Hidden => {}
         }
     }
 
@@ -182,9 +182,9 @@ impl<'a> Sweep<'a> {
             *if class == Class::Kernel { &mut inside.kernels } else { &mut inside.copies } += 1;
         }
         let Some(site) = self.layout.devices.get(place.device as usize) else { return };
-        let machine = site.machine;
+        let (machine, hides_work) = (site.machine, self.facts.hides_work_of(site.track));
         let process = self.catalog.tracks[work.track as usize].process;
-        let gap = self.devices.gap_before(place.device, work).filter(|_| !self.facts.omits.work);
+        let gap = self.devices.gap_before(place.device, work).filter(|_| !hides_work);
         let gap =
             gap.filter(|gap| !recording::resumed_between(&self.facts.edges, process, gap.begin, gap.end));
         if let Some(gap) = gap {
@@ -250,7 +250,7 @@ impl<'a> Sweep<'a> {
             }
         };
         let recorded_ns = recording::recorded_ns(catalog, self.facts);
-        let devices = self.devices.finish(catalog, layout, recorded_ns);
+        let devices = self.devices.finish(catalog, self.facts, layout, recorded_ns);
         let indices: HashMap<_, _> = devices.iter().map(|(index, _)| *index).zip(0..).collect();
         let device_index = |device| indices.get(&device).copied().unwrap_or(NONE);
         let mut analysis = Analysis {

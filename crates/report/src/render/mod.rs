@@ -1,6 +1,7 @@
 //! A report as text: fitted to a terminal, or plain for a pipe.
 
 mod answers;
+mod devices;
 mod memory;
 pub(crate) mod page;
 pub(crate) mod prose;
@@ -78,6 +79,9 @@ pub(crate) fn summary(report: &Report, screen: &Screen) -> String {
 fn summary_in(report: &Report, screen: &Screen, room: Room) -> String {
     let (analysis, mut page) = (&report.analysis, Page::default());
     prose::heading(&mut page, report, screen.width());
+    if room.has_spaces {
+        devices::runtimes(&mut page, &analysis.devices);
+    }
     memory::failures(&mut page, &analysis.memory, 1);
     steps::describe(&mut page, analysis);
     // The ranks' table says more about many GPUs than the first few of them would.
@@ -129,6 +133,7 @@ pub(crate) fn full_page(report: &Report, width: Option<usize>, rows: usize) -> P
     let (analysis, mut page) = (&report.analysis, Page::default());
     let fewer = if rows == usize::MAX { rows } else { rows.div_ceil(2) };
     prose::heading(&mut page, report, width);
+    devices::runtimes(&mut page, &analysis.devices);
     memory::failures(&mut page, &analysis.memory, fewer);
     steps::describe(&mut page, analysis);
     prose::findings(&mut page, analysis, usize::MAX);
@@ -175,6 +180,7 @@ fn exporters_tables(page: &mut Page, report: &Report, rows: usize) {
 fn closing(page: &mut Page, report: &Report, rows: usize) {
     page.space();
     prose::unfinished(page, &report.run.unfinished_threads, rows);
+    devices::unfinished(page, &report.run.unfinished_work, rows);
     prose::notes(page, &report.notes);
     page.space();
     prose::files(page, report);

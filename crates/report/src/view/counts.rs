@@ -62,6 +62,10 @@ impl Counts {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.pages.is_empty()
+    }
+
     #[inline]
     pub fn get(&self, origin: u64) -> u32 {
         let (page, slot) = page_and_slot(origin);

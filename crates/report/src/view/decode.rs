@@ -235,7 +235,7 @@ impl Decoder {
         thread: &mut Thread,
         out: &mut Decoded,
     ) {
-        let &StoredEvent { operation, mut shape, begin, id, value, .. } = event;
+        let &StoredEvent { operation, mut shape, mut begin, mut end, id, value, .. } = event;
         let fields = word_range(words, event.fields);
         let mut flags = if event.is_hidden { flag::HIDDEN } else { 0 };
         let span = || (writer.operation(operation).domain, id);
@@ -260,7 +260,14 @@ impl Decoder {
                 flags |= flag::WORK
             }
             Shape::SPAN | Shape::INSTANT | Shape::COUNTER | Shape::SAMPLE | Shape::MEASURE => {}
+            Shape::SUBMISSION if id != 0 => flags |= flag::WORK | flag::HIDDEN,
             _ => return,
+        }
+        if !writer.clock_offsets.is_empty()
+            && !event.is_dated_by_writer
+            && let Some(&offset) = writer.clock_offsets.get(&event.track.0)
+        {
+            [begin, end] = [begin, end].map(|time| time.saturating_add_signed(offset));
         }
         let defined = if event.track == Track::CURRENT { None } else { writer.track_at(event.track, begin) };
         thread.has_own_events |= defined.is_none();
@@ -283,7 +290,7 @@ impl Decoder {
             let stack = if shape == Shape::SAMPLE { writer.stack(event.stack) } else { Stack::ROOT };
             out.add_detail(Detail { origin: id, value, stack, fields: [fields, 0..0] })
         };
-        let end = if shape == Shape::SPAN { event.end } else { begin };
+        let end = if shape == Shape::SPAN { end } else { begin };
         out.items.push(Item {
             begin,
             end,

@@ -29,6 +29,11 @@ pub struct Facts {
     pub missing_work: Vec<MissingWork>,
     /// The threads that had a span open when the capture ended; after a crash, all that had made a call.
     pub unfinished: Vec<UnfinishedThread>,
+    /// Device work that was submitted and not seen to end, in order of submission within each process.
+    pub unfinished_work: Vec<UnfinishedWork>,
+    pub untimed_work: Vec<UntimedWork>,
+    /// One for each process and device whose clock needed it.
+    pub clocks: Vec<ClockCorrection>,
     pub omits: Omissions,
 }
 
@@ -104,4 +109,32 @@ pub struct UnfinishedThread {
     pub last_call: Option<String>,
     /// Whether that call has not returned.
     pub is_in_call: bool,
+}
+
+/// The unfinished work of one name on one track.
+#[derive(Clone, Debug, Serialize)]
+pub struct UnfinishedWork {
+    /// An index into the catalog's tracks.
+    pub track: u32,
+    pub name: String,
+    pub count: u64,
+}
+
+/// A device's work that has no times, for one reason.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct UntimedWork {
+    /// An index into the catalog's tracks.
+    pub device: u32,
+    /// An index into the catalog's operations.
+    pub operation: u32,
+    pub count: u64,
+}
+
+/// What was added to the times of a device's work, and how wrong they may be even so.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct ClockCorrection {
+    /// An index into the catalog's tracks.
+    pub device: u32,
+    pub offset_ns: i64,
+    pub drift_ns: i64,
 }

@@ -68,19 +68,21 @@ impl Facts {
     }
 
     /// The index does not keep each launch's operation, so the few chunks that lack work are decoded again.
+    /// Returns when the first of them begins.
     pub(super) fn add_missing_work(
         &mut self,
         capture: &Capture,
         writer: &Writer,
         index: &Index,
         operations: &[OperationInfo],
-    ) {
-        let mut buffers = None;
+    ) -> Option<u64> {
+        let (mut buffers, mut since) = (None, None::<u64>);
         for chunk in index
             .chunks
             .iter()
             .filter(|chunk| chunk.origins.clone().any(|origin| index.work.missing(origin) > 0))
         {
+            since = Some(since.unwrap_or(u64::MAX).min(chunk.times.start));
             let (decoder, decoded) = buffers.get_or_insert_with(<(Decoder, Decoded)>::default);
             self.damage.extend(
                 decoder.decode(capture, writer, writer.chunk(capture, chunk), chunk.clock, decoded).err(),
@@ -104,6 +106,7 @@ impl Facts {
                 self.missing_work[row].records += u64::from(records);
             }
         }
+        since
     }
 
     /// With `was_cut_off`, a thread's last call is of interest even if nothing was open.

@@ -69,6 +69,12 @@ pub struct Work {
     pub others: Counts,
     /// How many should be on the timeline, with the lowest bit flipped so that the usual one needs no entry.
     expected: Counts,
+    /// How many were said to have been submitted.
+    submitted: Counts,
+    /// The launches that wait for its work.
+    pub waiters: Counts,
+    /// The references from the shown work of graphs that it was captured into.
+    pub captured: Counts,
 }
 
 impl Work {
@@ -81,7 +87,10 @@ impl Work {
     /// How many of a launch's records have not arrived.
     #[inline]
     pub fn missing(&self, origin: u64) -> u32 {
-        match (self.expected.get(origin) ^ 1).saturating_sub(self.parts.get(origin)) {
+        match (self.expected.get(origin) ^ 1)
+            .max(self.submitted.get(origin))
+            .saturating_sub(self.parts.get(origin))
+        {
             0 => 0,
             not_shown => not_shown.saturating_sub(self.hidden.get(origin)),
         }
@@ -96,8 +105,9 @@ fn expected_by(decoded: &Decoded, launch: &Item) -> u32 {
     as_count(decoded.field(launch, Key::WORK_EXPECTED)).unwrap_or(1)
 }
 
-pub fn is_part(item: &Item) -> bool {
-    matches!(item.shape, Shape::SPAN | Shape::INSTANT)
+/// Whether an event with an origin is a piece of that launch's work.
+pub fn is_part(kind: Kind, item: &Item) -> bool {
+    matches!(item.shape, Shape::SPAN | Shape::INSTANT) && kind != Kind::REPLAY
 }
 
 /// The index of one stream, or of all of a writer's.
@@ -113,6 +123,8 @@ pub struct Index {
     pub events: u64,
     /// Whether a filter on names has left out kernels or copies.
     pub omits_work: bool,
+    /// By track and operation, how much work has no times.
+    pub untimed: BTreeMap<(u32, u32), u64>,
     pub problems: Vec<String>,
     halves: Vec<Half>,
 }
@@ -204,6 +216,10 @@ impl Index {
         self.work.hidden.merge(other.work.hidden);
         self.work.others.merge(other.work.others);
         self.work.expected.merge(other.work.expected);
+        self.work.submitted.merge(other.work.submitted);
+        self.work.waiters.merge(other.work.waiters);
+        self.work.captured.merge(other.work.captured);
+        other.untimed.into_iter().for_each(|(place, count)| self.add_untimed(place, count));
         self.threads.extend(other.threads);
         self.last_states.extend(other.last_states);
         self.times = other.times.into_iter().fold(self.times, widen);
@@ -211,6 +227,11 @@ impl Index {
         self.omits_work |= other.omits_work;
         self.problems.extend(other.problems);
         self.halves.extend(other.halves);
+    }
+
+    fn add_untimed(&mut self, place: (u32, u32), count: u64) {
+        let total = self.untimed.entry(place).or_default();
+        *total = total.saturating_add(count);
     }
 
     /// Once all of a writer's streams are merged: pairs starts with stops, and ends what is still open at `time`.
@@ -275,7 +296,17 @@ impl StreamIndexer<'_> {
 
     fn count_linked(&mut self, decoded: &Decoded, item: &Item, entry: &mut ChunkIndex) {
         let origin = decoded.detail(item).map_or(0, |detail| detail.origin);
-        if item.is(flag::LAUNCH) {
+        let operation = self.writer.operation(item.operation);
+        if operation.kind == Kind::UNTIMED {
+            let count = decoded.field(item, Key::COUNT).and_then(|count| count.as_u64()).unwrap_or(1);
+            self.index.add_untimed((item.track, operation.index), count);
+        }
+        if item.shape == Shape::SUBMISSION {
+            self.index.work.submitted.add(origin, 1);
+        } else if item.is(flag::LAUNCH) {
+            if let Some(awaited) = decoded.field(item, Key::WAITS_FOR).and_then(|origin| origin.as_u64()) {
+                self.index.work.waiters.add(awaited, 1);
+            }
             if entry.origins.is_empty() {
                 entry.origins.start = origin;
             }
@@ -287,9 +318,12 @@ impl StreamIndexer<'_> {
                     .expect(origin, if item.is(flag::UNFINISHED) { 0 } else { expected_by(decoded, item) });
             }
         } else if item.is(flag::WORK) {
-            let Work { parts, hidden, others, .. } = &mut self.index.work;
-            match (is_part(item), self.context.filter.admits(self.writer, decoded, item)) {
-                (true, true) => parts.add(origin, 1),
+            let Work { parts, hidden, others, captured, .. } = &mut self.index.work;
+            match (is_part(operation.kind, item), self.context.filter.admits(self.writer, decoded, item)) {
+                (true, true) => {
+                    parts.add(origin, 1);
+                    decoded.numbers(item, Key::CAPTURED_FROM).for_each(|call| captured.add(call, 1));
+                }
                 (true, false) => {
                     hidden.add(origin, 1);
                     self.index.omits_work |= self.context.filter.omits_by_name(self.writer, decoded, item);

@@ -129,6 +129,14 @@ impl Decoded {
         Fields(last).get(key).or_else(|| Fields(first).get(key))
     }
 
+    /// The numbers in all of the fields with `key` that the item began with.
+    #[inline]
+    pub fn numbers(&self, item: &Item, key: Key) -> impl Iterator<Item = u64> {
+        let words = self.detail(item).map_or(&[][..], |detail| self.field_words(detail)[0]);
+        let from_any = if Fields(words).get(key).is_some() { words } else { &[] };
+        Fields(from_any).filter(move |field| field.key == key).filter_map(|field| field.value.as_u64())
+    }
+
     #[inline]
     pub fn bytes(&self, text: &Text) -> &[u8] {
         &bytemuck::cast_slice(&self.words)[text.bytes.start as usize..text.bytes.end as usize]

@@ -6,6 +6,7 @@ use super::interleaving::Interleaving;
 use super::item::{Decoded, Detail, Item, flag};
 use super::names::{Label, Names};
 use super::nesting::Nesting;
+use super::references::{References, Referent, replace};
 use super::text::escape;
 use super::writer::{OperationRef, Writer};
 use bumpalo::Bump;
@@ -37,6 +38,9 @@ struct InFlight {
     remaining: u32,
     path: u32,
     is_in_selected_range: bool,
+    /// If it waits for other work: that work's id, unless it is not in the view.
+    waits_for: Option<Option<u64>>,
+    waiters: u32,
 }
 
 /// A launch, by its writer and origin.
@@ -57,6 +61,7 @@ pub struct Joiner<'v> {
     /// By track.
     nestings: Vec<Nesting>,
     in_flight: HashMap<LaunchKey, InFlight>,
+    references: References,
     spare_words: Vec<Vec<u64>>,
     last_id: u64,
     pub interleaving: Interleaving,
@@ -71,6 +76,7 @@ impl<'v> Joiner<'v> {
             names: Names::new(&tables.words, &tables.word_ids, view.counters.as_ref()),
             nestings: tables.catalog.tracks.iter().map(|_| Nesting::default()).collect(),
             in_flight: HashMap::default(),
+            references: References::default(),
             spare_words: Vec::new(),
             last_id: 0,
             interleaving: Interleaving::default(),
@@ -162,11 +168,36 @@ impl<'v> Joiner<'v> {
         };
         if is_admitted && is_selected {
             self.last_id = self.last_id.max(event.id);
+            let length = event.duration();
             [event.begin, event.end] = self.view.opened.filter.cut(item, event.begin, event.end);
+            if operation.tracker != NONE && event.shape == Shape::SPAN {
+                let measure = self.measure_of(event, operation.tracker, length);
+                events.push(measure);
+            }
         } else {
             events.pop();
         }
         outcome
+    }
+
+    /// The value that a span gives its operation's tracker, on the thread that launched it.
+    #[inline]
+    fn measure_of<'a>(&mut self, span: &Event<'a>, tracker: u32, length: u64) -> Event<'a> {
+        self.last_id += 1;
+        Event {
+            end: span.begin,
+            id: self.last_id,
+            value: length as f64,
+            fields: Default::default(),
+            track: span.launch.map_or(span.track, |launch| launch.track),
+            operation: tracker,
+            parts: 0,
+            kind: Kind::TRACKER,
+            shape: Shape::MEASURE,
+            is_unfinished: false,
+            is_detached: false,
+            ..*span
+        }
     }
 
     /// So is a tracker's value for some device work, if its name is a function's signature.
@@ -248,6 +279,7 @@ impl<'v> Joiner<'v> {
             return (is_in_selected_range, Outcome::Done);
         }
         let work = &self.view.opened.work[run.writer];
+        let waits_for = self.link_references(event, key, is_in_selected_range, arena);
         event.parts = work.parts.get(detail.origin);
         let remaining = event.parts.saturating_add(work.others.get(detail.origin));
         if remaining == 0 || event.track == NONE {
@@ -266,10 +298,47 @@ impl<'v> Joiner<'v> {
             is_shown: is_admitted,
             fields: Default::default(),
         };
-        self.in_flight
-            .insert(key, InFlight { info, field_words, id, parts, remaining, path, is_in_selected_range });
+        let waiters = work.waiters.get(detail.origin);
+        self.in_flight.insert(
+            key,
+            InFlight {
+                info,
+                field_words,
+                id,
+                parts,
+                remaining,
+                path,
+                is_in_selected_range,
+                waits_for,
+                waiters,
+            },
+        );
         self.last_id = id;
         (is_in_selected_range, Outcome::Launched(key))
+    }
+
+    /// Remembers a launch that is referred to, and resolves its own reference to the work that it waits for.
+    #[inline]
+    fn link_references<'a>(
+        &mut self,
+        launch: &mut Event<'a>,
+        key @ (writer, origin): LaunchKey,
+        is_in_selected_range: bool,
+        arena: &'a Bump,
+    ) -> Option<Option<u64>> {
+        let work = &self.view.opened.work[writer];
+        if let references @ 1.. = work.waiters.get(origin).saturating_add(work.captured.get(origin)) {
+            let referent = Referent { id: launch.id, path: launch.path, is_in_selected_range };
+            self.references.remember(key, referent, references);
+            self.last_id = launch.id;
+        }
+        if work.waiters.is_empty() {
+            return None;
+        }
+        let awaited = Field::find(&launch.fields, Key::WAITS_FOR)?.as_u64()?;
+        let id = self.references.follow((writer, awaited)).map(|work| work.id);
+        launch.fields = replace(arena, &launch.fields, Key::WAITS_FOR, id).into();
+        Some(id)
     }
 
     /// Joins work to its launch, if that is in flight.
@@ -282,19 +351,39 @@ impl<'v> Joiner<'v> {
     ) -> Option<bool> {
         let Entry::Occupied(mut entry) = self.in_flight.entry(key) else { return None };
         let launch = entry.get_mut();
-        // A GPU's clock is tied to the host's only to within microseconds. The work keeps its length.
-        let skew = launch.info.begin.saturating_sub(event.begin);
-        (event.begin, event.end) = (event.begin + skew, event.end.saturating_add(skew));
-        let (fields, _) = convert(
+        // A collector that says how its device's clock is off has no work before its launch. Others' work keeps
+        // its length, and says how far it has been moved.
+        if let skew @ 1.. = launch.info.begin.saturating_sub(event.begin) {
+            (event.begin, event.end) = (event.begin + skew, event.end.saturating_add(skew));
+            event.fields = replace(arena, &event.fields, Key::CLOCK_OFFSET, Some(skew)).into();
+        }
+        let (mut fields, _) = convert(
             &self.view.opened.writers[key.0],
             [arena.alloc_slice_copy(&launch.field_words), &[]],
             arena,
         );
+        if let Some(id) = launch.waits_for {
+            fields = replace(arena, fields, Key::WAITS_FOR, id);
+        }
         event.launch = Some(arena.alloc(LaunchInfo { fields: fields.into(), ..launch.info }));
         event.path = launch.path;
-        if is_part(item) {
+        let mut is_in_selected_range = launch.is_in_selected_range;
+        if is_part(event.kind, item) {
             (event.id, event.parts) = (launch.id, launch.parts);
             launch.info.part += 1;
+            if launch.waiters > 0 && launch.info.part == launch.parts {
+                event.fields =
+                    replace(arena, &event.fields, Key::WAITERS, Some(launch.waiters.into())).into();
+            }
+            if !self.view.opened.work[key.0].captured.is_empty() {
+                let call = self.references.captured_call(key.0, &event.fields, &self.names);
+                let id = call.map(|call| call.id).filter(|&id| id != 0);
+                event.fields = replace(arena, &event.fields, Key::CAPTURED_FROM, id).into();
+                if let Some(call) = call {
+                    event.path = self.references.combine(&mut self.names, launch.path, call.path);
+                    is_in_selected_range |= call.is_in_selected_range;
+                }
+            }
             let is_on_thread =
                 self.tracks.get(event.track as usize).is_some_and(|track| track.role == TrackRole::THREAD);
             event.is_detached = is_on_thread && item.shape == Shape::SPAN;
@@ -306,7 +395,7 @@ impl<'v> Joiner<'v> {
             && launch.parts == 0
             && !self.view.opened.filter.selects_all()
             && self.view.opened.work[key.0].hidden.get(key.1) > 0;
-        let is_selected = launch.is_in_selected_range && event.track != NONE && !has_lost_its_work;
+        let is_selected = is_in_selected_range && event.track != NONE && !has_lost_its_work;
         if self.view.range.is_some() && keeps_device_busy(event.kind) {
             let device = self.tracks.get(event.track as usize).map_or(NONE, |track| track.device);
             self.interleaving.add(device, is_selected);

@@ -7,6 +7,7 @@
 mod counters;
 mod counts;
 mod decode;
+mod device_facts;
 mod facts;
 mod filter;
 mod gather;
@@ -19,6 +20,7 @@ mod nesting;
 mod open;
 mod progress;
 mod recording;
+mod references;
 mod scan;
 mod selection;
 mod statistics;

@@ -1,6 +1,7 @@
 //! Opens a capture: merges its definitions, indexes it, and makes the catalog.
 
 use super::decode::Decoder;
+use super::device_facts::correct_clocks;
 use super::filter::Filter;
 use super::index::{ChunkIndex, Context, Index, Work, widen};
 use super::item::Decoded;
@@ -51,16 +52,18 @@ pub fn open<'a>(
     let mut recording = Recording::new(capture);
     // A program knows its devices better than a launcher does, so it goes first.
     writers.sort_by_key(|writer| (!writer.is_program, rank_of(capture, &capture.processes[writer.source])));
+    let mut clocks = Vec::new();
     for writer in &mut writers {
         let source = &capture.processes[writer.source];
         vocabulary.add(&source.definitions, writer);
         tracks.add(writer);
+        clocks.extend(correct_clocks(capture, writer));
         recording.add(source, Some(writer.process).filter(|&process| process != NONE));
     }
     let Vocabulary { words, word_ids, operations, frames, .. } = vocabulary;
 
     let mut facts =
-        Facts { damage: capture.problems.clone(), run_begin: run_begin(capture), ..Facts::default() };
+        Facts { damage: capture.problems.clone(), run_begin: run_begin(capture), clocks, ..Facts::default() };
     let filter = Filter::new(selection, facts.run_begin, &words, tracks.so_far(), recording)?;
     let context = Context {
         capture,
@@ -88,7 +91,15 @@ pub fn open<'a>(
         facts.events += index.events;
         facts.omits.work |= index.omits_work;
         facts.damage.append(&mut index.problems);
-        facts.add_missing_work(capture, writer, index, &operations);
+        facts.add_untimed_work(index, tracks.so_far());
+        // Where records were dropped or discarded, work that lacks one may well have finished.
+        let session = &capture.sessions[writer.session];
+        if let Some(since) = facts.add_missing_work(capture, writer, index, &operations)
+            && session.dropped == 0
+            && !session.has_evicted
+        {
+            facts.add_unfinished_work(capture, writer, index, &words, since);
+        }
         // Without a launcher, nobody knows how the program ended.
         let has_launcher = capture.sessions[writer.session].session.info.has_launcher;
         facts.add_unfinished(writer, index, end.map_or(has_launcher, |end| end.signal.is_some()));
@@ -248,8 +259,11 @@ impl Opened {
             chunks.sort_by_key(|chunk| chunk.times.start);
             // Work in the period needs its launch, and the launch needs the ranges that are open around it.
             let has_work = |chunk: &&ChunkIndex| {
-                let Work { parts, others, .. } = &self.work[chunk.writer];
-                chunk.origins.clone().any(|origin| parts.get(origin) > 0 || others.get(origin) > 0)
+                let Work { parts, others, captured, .. } = &self.work[chunk.writer];
+                chunk
+                    .origins
+                    .clone()
+                    .any(|origin| [parts, others, captured].iter().any(|counts| counts.get(origin) > 0))
             };
             let from =
                 chunks.iter().find(has_work).map_or(u64::MAX, |chunk| chunk.times.start).min(*period.start());

@@ -136,7 +136,7 @@ impl<'v> Scan<'v> {
 
     /// Hands over the next events that begin before `horizon`, and returns whether to go on.
     fn batch(&mut self, horizon: Option<u64>, visit: &mut dyn FnMut(&Batch) -> bool) -> bool {
-        let mut events = Vec::with_capacity(BATCH);
+        let mut events = Vec::with_capacity(BATCH + 1);
         let were_free = self.free_slots.len();
         // The cursor that has just been advanced, which is out of the heap.
         let mut advanced = None;
@@ -149,7 +149,7 @@ impl<'v> Scan<'v> {
                 (cursor, _) => cursor,
             };
             let Some(mut cursor) = earliest else { break };
-            if events.len() == BATCH || horizon.is_some_and(|horizon| cursor.begin >= horizon) {
+            if events.len() >= BATCH || horizon.is_some_and(|horizon| cursor.begin >= horizon) {
                 self.cursors.push(Reverse(cursor));
                 break;
             }

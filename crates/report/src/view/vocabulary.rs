@@ -5,8 +5,8 @@ use super::writer::{OperationRef, Writer};
 use bumpalo::Bump;
 use foldhash::HashMap;
 use rocprof_rs_capture::read::{Definitions, FrameDef, OperationDef};
-use rocprof_rs_plugin_api::view::OperationInfo;
-use rocprof_rs_plugin_api::{Frame, Kind, Name, Stack};
+use rocprof_rs_plugin_api::view::{NONE, OperationInfo};
+use rocprof_rs_plugin_api::{Field, Frame, Key, Kind, Name, Stack};
 
 const UNKNOWN: &str = "(unknown)";
 
@@ -56,7 +56,8 @@ impl<'a, 'c> Vocabulary<'a, 'c> {
             writer.words.insert(id, word);
         }
         for (&id, operation) in &definitions.operations {
-            let operation = self.operation(operation, writer);
+            let mut operation = self.operation(operation, writer);
+            operation.tracker = self.tracker_of(operation, writer).unwrap_or(NONE);
             writer.operations.resize(id.into(), OperationRef::UNKNOWN);
             writer.operations.push(operation);
         }
@@ -82,7 +83,8 @@ impl<'a, 'c> Vocabulary<'a, 'c> {
             return known;
         }
         let (name, domain) = (self.word(&stored.name), self.word(&stored.domain));
-        let operation = OperationRef { index: self.operations.len() as u32, kind, name, domain };
+        let operation =
+            OperationRef { index: self.operations.len() as u32, kind, name, domain, tracker: NONE };
         self.operations.push(OperationInfo {
             kind,
             domain: self.words[domain as usize].into(),
@@ -91,6 +93,15 @@ impl<'a, 'c> Vocabulary<'a, 'c> {
         });
         self.operation_ids.insert(identity, operation);
         operation
+    }
+
+    /// A tracker is defined before the operations that name it.
+    fn tracker_of(&self, operation: OperationRef, writer: &Writer) -> Option<u32> {
+        let label =
+            Field::find(&self.operations[operation.index as usize].fields, Key::TRACKED_BY)?.as_str()?;
+        let is_it =
+            |other: &&OperationRef| other.kind == Kind::TRACKER && self.words[other.name as usize] == label;
+        Some(writer.operations.iter().find(is_it)?.index)
     }
 
     fn frame(&mut self, stored: &'c FrameDef, caller: Stack) -> Stack {

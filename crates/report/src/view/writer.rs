@@ -20,11 +20,14 @@ pub struct OperationRef {
     pub name: u32,
     /// A number that only the operations of its domain have.
     pub domain: u32,
+    /// The catalog's operation of the tracker that gets the length of each of its spans, or [`NONE`].
+    pub tracker: u32,
 }
 
 impl OperationRef {
     /// Stands in for a definition that damage has taken.
-    pub const UNKNOWN: Self = Self { index: 0, kind: Kind::CALL, name: Name::FIRST_FREE, domain: NONE };
+    pub const UNKNOWN: Self =
+        Self { index: 0, kind: Kind::CALL, name: Name::FIRST_FREE, domain: NONE, tracker: NONE };
 
     /// Whether the program names its events, and so may put counters in the names.
     pub fn is_named_by_program(self) -> bool {
@@ -49,6 +52,8 @@ pub struct Writer {
     pub tracks: HashMap<u32, Targets>,
     /// Whether any of its tracks counts cycles.
     pub has_cycles: bool,
+    /// By its number of a track, what to add to the times of the spans there. Most writers have none.
+    pub clock_offsets: HashMap<u32, i64>,
     pub stacks: HashMap<u32, Stack>,
     /// Its own threads' tracks, by thread id. They are known once it has been indexed.
     pub threads: HashMap<u32, u32>,
