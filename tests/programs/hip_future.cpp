@@ -4,7 +4,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 struct Call {
   uint64_t id, phase;
@@ -43,19 +42,7 @@ int hipRuntimeGetVersion(int* version) { return traced<1>(version, 120300000); }
 int hipGetDeviceCount(int* count) { return traced<2>(count, 0); }
 int hipBrandNew(int* output) { return traced<700>(output, 42); }
 
-// A kernel of no length, as HIP reports one whose times it could not read.
-void deliver_kernel() {
-  timespec now;
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  const uint64_t time = now.tv_sec * 1000000000ull + now.tv_nsec;
-  uint64_t record[] = {2 | 0x11f0ull << 32, 0, 0, time, time, 1, 0, (uint64_t) "stray"};
-  tracer(2, 0, record);
-}
-
 #define NEVER_CALLED(name) void name() { abort(); }
-NEVER_CALLED(hipGetStreamDeviceId) NEVER_CALLED(hipSetDevice) NEVER_CALLED(hipDeviceGetPCIBusId)
-NEVER_CALLED(hipDeviceGetUuid) NEVER_CALLED(hipDeviceSynchronize) NEVER_CALLED(hipStreamQuery)
-NEVER_CALLED(hipStreamIsCapturing) NEVER_CALLED(hipThreadExchangeStreamCaptureMode)
-NEVER_CALLED(hipStreamGetFlags) NEVER_CALLED(hipStreamSynchronize) NEVER_CALLED(hipLaunchHostFunc)
+NEVER_CALLED(hipGetStreamDeviceId) NEVER_CALLED(hipDeviceGetPCIBusId) NEVER_CALLED(hipDeviceGetUuid)
 NEVER_CALLED(hipPeekAtLastError) NEVER_CALLED(hipGraphGetNodes) NEVER_CALLED(hipGraphNodeGetType)
 }

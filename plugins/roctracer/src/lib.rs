@@ -1,40 +1,40 @@
-//! Traces HIP and HSA: calls, kernels, copies and device memory.
+//! Traces AMD's runtimes: kernels and copies from HSA's queues, and the calls of HIP and HSA.
 //!
-//! ROCr calls [`OnLoad`] inside HIP's first call, however late the program loaded HIP. From there the plugin
-//! hooks HSA's function table (`hsa`) and takes HIP's tracer callback (`hip`). It links with no part of ROCm
-//! and loads none: it uses the copy that the program brought.
+//! ROCr calls [`OnLoad`] as it starts, however late the program loaded it. From there the plugin hooks HSA's
+//! function table and takes HIP's tracer callback. It links with no part of ROCm and loads none: it uses the copy
+//! that the program brought.
+//!
+//! Imports go one way: `calls`, then `queues`, then `work`, then `runtime`.
 
-mod devices;
+mod calls;
 mod exit;
-mod hip;
-mod hsa;
-mod kernel_filter;
-mod libraries;
+mod options;
 mod preflight;
+mod queues;
+mod registration;
+mod runtime;
 mod self_test;
+mod sync;
+mod timer;
+mod work;
 
-use rocprof_rs_plugin_api::{Component, Registered, Result, control, export_plugin, guard, options};
-use serde::Deserialize;
+use options::Options;
+use rocprof_rs_plugin_api::anyhow::ensure;
+use rocprof_rs_plugin_api::{Component, Registered, Result, Severity, control, export_plugin, guard, note};
+use runtime::{ApiTable, Next, Status, code_objects, devices, handlers, table};
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
+use std::time::Duration;
 
 export_plugin!("plugin.toml", component: Roctracer, preflight: preflight::Checks);
 
-#[derive(Deserialize)]
-struct Options {
-    kernel_include_regex: Option<String>,
-    kernel_exclude_regex: Option<String>,
-    kernel_iteration_range: Vec<String>,
-    hsa_core_only: bool,
-    hsa_amd_only: bool,
-    /// Nanoseconds.
-    exit_timeout: u64,
-}
+/// How long a flush waits for work that is still running.
+const FLUSH_GRACE: Duration = Duration::from_millis(250);
 
 /// What ROCr gave to [`OnLoad`]; null until then.
-static HSA_TABLE: AtomicPtr<hsa::ApiTable> = AtomicPtr::new(std::ptr::null_mut());
+static HSA_TABLE: AtomicPtr<ApiTable> = AtomicPtr::new(std::ptr::null_mut());
+/// Whether HSA is running with our hooks.
+static IS_HOOKED: AtomicBool = AtomicBool::new(false);
 
 struct Roctracer;
 
@@ -43,14 +43,13 @@ impl Component for Roctracer {
     const DEFERRED: bool = true;
 
     fn preinit() -> Result<()> {
+        registration::mark_as_profiled();
         exit::watch_main_thread();
         Ok(())
     }
 
     fn setup() -> Result<Self> {
-        // SAFETY: only `OnLoad` sets up, once it has stored ROCr's table.
-        unsafe { hsa::attach(HSA_TABLE.load(SeqCst))? };
-        hip::attach()?;
+        ensure!(!HSA_TABLE.load(SeqCst).is_null(), "HSA has not started");
         control::follow_session();
         Ok(Self)
     }
@@ -60,23 +59,26 @@ impl Component for Roctracer {
     }
 
     fn start(&self) -> Result<()> {
-        hsa::trace_selected_domains();
-        hip::recording_starts();
+        if IS_HOOKED.load(SeqCst) {
+            calls::hsa::hook_if_selected();
+        }
+        calls::recording_starts();
         Ok(())
     }
 
+    /// The thread that stops the recording is not held up: work that it has launched is accepted when it ends.
     fn flush(&self) -> Result<()> {
-        hip::flush();
+        queues::drain(if control::is_recording() { FLUSH_GRACE } else { Duration::ZERO });
         Ok(())
     }
 
     fn shutdown(&self) -> Result<()> {
-        hip::finish();
+        exit::wait_for_work();
         Ok(())
     }
 
     fn forked(&self) -> Result<()> {
-        hip::forked();
+        sync::mark_as_forked();
         Ok(())
     }
 }
@@ -88,59 +90,59 @@ static HSA_AMD_TOOL_PRIORITY: u32 = 1000;
 /// Called by `hsa_init`, which must not be made to wait for HIP: HIP is waiting for it.
 #[unsafe(no_mangle)]
 #[allow(non_snake_case)]
-extern "C" fn OnLoad(
-    table: *mut hsa::ApiTable,
-    _version: u64,
-    _failures: u64,
-    _names: *const c_void,
-) -> bool {
+extern "C" fn OnLoad(table: *mut ApiTable, _version: u64, _failures: u64, _names: *const c_void) -> bool {
     guard(|| {
         HSA_TABLE.store(table, SeqCst);
-        if preflight::is_diagnosing() {
-            return;
-        }
-        if Roctracer::with(|_| ()).is_some() {
+        // Other plugins' setup hooks come first, so the gate is above them, and knows what they subscribe to.
+        if !preflight::is_diagnosing() && Roctracer::set_up() && !IS_HOOKED.swap(true, SeqCst) {
             // SAFETY: this is ROCr's table, which it has reset if HSA was shut down meanwhile.
-            unsafe { hsa::attach(table) }.ok();
-            hip::attach().ok();
-        } else {
-            Roctracer::set_up();
+            if let Err(error) = unsafe { hook_hsa(&*table) } {
+                let text = format!(
+                    "Kernels, copies and HSA calls are missing, since this HSA runtime cannot be traced: {error:#}. \
+                     Look for a newer rocprof-rs."
+                );
+                note(Severity::Warning, &text);
+            }
+            calls::attach();
+            exit::register_handler();
         }
     });
     true // otherwise ROCr would unload the library
 }
 
+unsafe fn hook_hsa(table: &ApiTable) -> Result<()> {
+    // SAFETY: the caller has ROCr's table.
+    unsafe { table::learn(table) }?;
+    devices::discover(runtime::snapshot()?);
+    // There is no gate without the thread that lets stalled packets go.
+    timer::start(|| {
+        calls::check_slot();
+        queues::tend()
+    })?;
+    // SAFETY: that is the function's type.
+    unsafe { NEXT_INIT.hook("hsa_init", init) };
+    code_objects::hook();
+    handlers::hook();
+    queues::install(&Options::read()?)?;
+    calls::hsa::hook_if_selected();
+    Ok(())
+}
+
 #[unsafe(no_mangle)]
 #[allow(non_snake_case)]
 extern "C" fn OnUnload() {
-    guard(|| {
-        hip::close();
-        hsa::detach();
-    });
-}
-
-impl Options {
-    fn read() -> Result<Self> {
-        options()
+    if IS_HOOKED.swap(false, SeqCst) && !sync::is_forked() {
+        queues::uninstall();
+        code_objects::forget_all();
+        calls::hsa::forget_hooks();
     }
 }
 
-/// A panic switches the whole plugin off, so a poisoned lock needs no care of its own.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static NEXT_INIT: Next<unsafe extern "C" fn() -> Status> = Next::new();
 
-/// Polls until the condition holds or `limit` has passed, and returns whether it holds.
-fn wait_until(limit: Duration, mut holds: impl FnMut() -> bool) -> bool {
-    let mut start = None;
-    while !holds() {
-        let waited = start.get_or_insert_with(Instant::now).elapsed();
-        if waited > limit {
-            return false;
-        }
-        let pause = (waited / 8).clamp(Duration::from_micros(50), Duration::from_millis(2));
-        // Unlike a sleep, this is no point at which the program's thread can be cancelled.
-        drop(Condvar::new().wait_timeout(lock(&Mutex::new(())), pause));
-    }
-    true
+/// Something else may have started HSA before the program loaded HIP, whose own start then comes here.
+unsafe extern "C" fn init() -> Status {
+    guard(calls::attach);
+    // SAFETY: the call is passed on unchanged.
+    unsafe { NEXT_INIT.get()() }
 }

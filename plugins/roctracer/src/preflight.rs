@@ -1,7 +1,8 @@
 //! Checks before a run, and for `rocprof-rs doctor`.
 
-use crate::kernel_filter::KernelFilter;
-use crate::{Options, devices};
+use crate::options::Options;
+use crate::runtime::devices;
+use crate::work::kernel_filter::KernelFilter;
 use rocprof_rs_plugin_api::{Doctor, Launch, Preflight, Result, Severity};
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,8 +16,13 @@ pub fn is_diagnosing() -> bool {
     IS_DIAGNOSING.load(Relaxed)
 }
 
-pub fn open_driver() -> Result<File, String> {
-    File::options().read(true).write(true).open("/dev/kfd").map_err(|error| format!("/dev/kfd: {error}"))
+/// Under WSL, ROCm reaches the GPU through Windows' driver.
+const WSL_DRIVER: &str = "/dev/dxg";
+
+/// Returns the path of the driver that can be used.
+pub fn open_driver() -> Result<&'static str, String> {
+    let open = |path| File::options().read(true).write(true).open(path).map(|_| path);
+    open("/dev/kfd").or_else(|error| open(WSL_DRIVER).map_err(|_| format!("/dev/kfd: {error}")))
 }
 
 impl Preflight for Checks {
@@ -25,7 +31,7 @@ impl Preflight for Checks {
     }
 
     fn self_test() -> Result<()> {
-        crate::self_test::launch_one_kernel()
+        crate::self_test::time_kernels()
     }
 
     fn diagnose(doctor: &mut Doctor) -> Result<()> {
@@ -38,7 +44,12 @@ impl Preflight for Checks {
                 "Install ROCm 6 or later. A program that brings its own, as PyTorch does, is traced all the same.",
             ),
         }
-        if let Err(error) = open_driver() {
+        let driver = open_driver();
+        if driver == Ok(WSL_DRIVER) {
+            doctor.works("found WSL's GPU driver, which does not list its GPUs");
+            return Ok(());
+        }
+        if let Err(error) = driver {
             doctor.problem(
                 Severity::Error,
                 format!("no AMD GPU can be used ({error})"),

@@ -1,12 +1,24 @@
-//! For `doctor`: plays a program that compiles a kernel with the machine's ROCm and launches it.
+//! For `doctor`: plays a program that compiles a kernel with the machine's ROCm, launches it, and times it with
+//! HIP's events. The times that the plugin takes from the queue must agree with those.
 
-use crate::libraries::function;
+use crate::runtime::HIP_LIBRARY;
+use crate::runtime::libraries::{self, function};
+use crate::work::last_kernel_ns;
+use crate::{calls, queues};
 use libloading::os::unix::Library;
 use rocprof_rs_plugin_api::Result;
 use rocprof_rs_plugin_api::anyhow::{Context, ensure};
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::ManuallyDrop;
 use std::ptr::null;
+use std::time::Duration;
+
+/// The emulator does not run it, but takes as many nanoseconds as its argument says. A GPU takes longer.
+const SOURCE: &CStr = c"extern \"C\" __global__ void self_test_planted(unsigned long rounds) {
+    for (volatile unsigned long round = 0; round < rounds; round = round + 1) {}
+}";
+const ROUNDS: u64 = 1_000_000;
+const LAUNCHES: usize = 7;
 
 /// HIP must not be unloaded before the process exits.
 fn open(stem: &str) -> Result<ManuallyDrop<Library>> {
@@ -34,19 +46,20 @@ macro_rules! call {
 
 /// The version of the HIP that the machine's programs find. Asking for it does not need a GPU.
 pub fn hip_version() -> Result<String> {
-    let (hip, mut version) = (open("libamdhip64")?, 0);
+    let (hip, mut version) = (open(HIP_LIBRARY)?, 0);
     call!(hip.hipRuntimeGetVersion(&mut version => *mut c_int));
-    let path = crate::libraries::paths_of(crate::hip::LIBRARY).pop().unwrap_or_default();
-    Ok(format!("HIP {}.{} ({})", version / 10_000_000, version / 100_000 % 100, path.display()))
+    let path = libraries::paths_of(HIP_LIBRARY).pop().unwrap_or_default();
+    let [major, minor, _] = calls::split_version(version);
+    Ok(format!("HIP {major}.{minor} ({})", path.display()))
 }
 
-pub fn launch_one_kernel() -> Result<()> {
+pub fn time_kernels() -> Result<()> {
     type Text = *const c_char;
-    let (hip, compiler) = (open("libamdhip64")?, open("libhiprtc")?);
+    let (hip, compiler) = (open(HIP_LIBRARY)?, open("libhiprtc")?);
     call!(hip.hipSetDevice(0 => c_int));
-    let gpu = crate::hip::first_gpu().context("HIP started without the plugin")?;
+    let gpu = calls::first_gpu().context("HIP started without the plugin")?;
     let target = CString::new(format!("--gpu-architecture={}", gpu.architecture))?;
-    let source = c"extern \"C\" __global__ void self_test() {}".as_ptr();
+    let source = SOURCE.as_ptr();
 
     let (mut program, mut bytes, mut module, mut kernel) = (0, 0, 0, 0);
     call!(compiler.hiprtcCreateProgram(
@@ -58,11 +71,42 @@ pub fn launch_one_kernel() -> Result<()> {
     call!(compiler.hiprtcGetCode(program => u64, code.as_mut_ptr() => *mut u8));
 
     call!(hip.hipModuleLoadData(&mut module => *mut u64, code.as_ptr() => *const u8));
-    call!(hip.hipModuleGetFunction(&mut kernel => *mut u64, module => u64, c"self_test".as_ptr() => Text));
-    call!(hip.hipModuleLaunchKernel(
-        kernel => u64, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 0 => u32,
-        0 => u64, 0 => u64, 0 => u64
-    ));
-    call!(hip.hipDeviceSynchronize());
+    call!(hip.hipModuleGetFunction(&mut kernel => *mut u64, module => u64, c"self_test_planted".as_ptr() => Text));
+    let ([mut start, mut stop], mut measured) = ([0; 2], Vec::new());
+    call!(hip.hipEventCreate(&mut start => *mut u64));
+    call!(hip.hipEventCreate(&mut stop => *mut u64));
+    let (arguments, mut milliseconds) = ([&ROUNDS as *const u64], 0.0);
+    for _ in 0..LAUNCHES {
+        // The first keeps the GPU busy while the others are submitted, so that the events enclose nothing else.
+        for event in [start, stop] {
+            call!(hip.hipModuleLaunchKernel(
+                kernel => u64, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 1 => u32, 0 => u32,
+                0 => u64, arguments.as_ptr() => *const *const u64, 0 => u64
+            ));
+            call!(hip.hipEventRecord(event => u64, 0 => u64));
+        }
+        call!(hip.hipEventSynchronize(stop => u64));
+        call!(hip.hipEventElapsedTime(&mut milliseconds => *mut f32, start => u64, stop => u64));
+        queues::drain(Duration::from_secs(1));
+        let ours =
+            last_kernel_ns().context("a kernel ran, but its times could not be taken from its queue")?;
+        measured.push((ours as f64, f64::from(milliseconds) * 1e6));
+    }
+    compare(&measured)
+}
+
+/// Takes nanoseconds by the queue and by HIP's events. The events enclose the kernel, so they can only give more,
+/// and on a busy machine at times much more.
+fn compare(measured: &[(f64, f64)]) -> Result<()> {
+    const TOLERANCE: f64 = 0.1;
+    let share = |&(ours, hips): &(f64, f64)| ours / hips;
+    let &(ours, hips) =
+        measured.iter().max_by(|a, b| share(a).total_cmp(&share(b))).context("nothing was timed")?;
+    ensure!(
+        (ours / hips - 1.0).abs() <= TOLERANCE,
+        "a kernel took {:.1} µs by its queue, but {:.1} µs by hipEventElapsedTime, so kernel times cannot be trusted here",
+        ours / 1e3,
+        hips / 1e3
+    );
     Ok(())
 }

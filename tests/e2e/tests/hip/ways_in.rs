@@ -119,7 +119,7 @@ fn a_tool_that_takes_the_slot_works_and_the_summary_says_what_that_cost() {
             output.stderr.contains("took HIP's only tracer slot") && output.stderr.contains("hip_rival"),
             "{output}"
         );
-        assert_eq!(scratch.trace("out").count(LAUNCHED_KERNELS), 40);
+        assert_eq!(scratch.trace("out").counts([KERNELS, LAUNCHED_KERNELS]), [60, 40]);
     }
 }
 
@@ -161,7 +161,7 @@ fn the_layout_of_both_real_runtimes_is_read_from_their_code() {
 fn call_future_hip(scratch: &Scratch, flags: &[&str]) -> Output {
     let future = Program::new("hip_future.cpp").flags(flags).shared("libamdhip64.so.12").build();
     let script = "import ctypes, sys; hip, hsa = map(ctypes.CDLL, sys.argv[1:]); hsa.hsa_init(); \
-        n = ctypes.c_int(); hip.hipBrandNew(ctypes.byref(n)); hip.deliver_kernel(); print(n.value)";
+        n = ctypes.c_int(); hip.hipBrandNew(ctypes.byref(n)); print(n.value)";
     let hsa = Hip::V6.library_dir().join("libhsa-runtime64.so.1");
     let output = python(scratch, Hip::V6, &[]).args(["-c", script]).args([future, hsa]).succeeds();
     assert_eq!(output.stdout, "42\n");
@@ -173,10 +173,7 @@ fn a_later_hip_with_another_layout_and_new_functions_is_traced_in_full() {
     for flags in [["-DARGUMENT_BYTES=840", "-O2"], ["-DARGUMENT_BYTES=4000", "-fno-omit-frame-pointer"]] {
         let scratch = Scratch::new();
         assert!(!call_future_hip(&scratch, &flags).stderr.contains("unknown layout"));
-        assert_eq!(
-            scratch.trace("out").query("select name, dur > 0 from slice"),
-            [["hipBrandNew", "1"], ["stray", "0"]]
-        );
+        assert_eq!(scratch.trace("out").query("select name, dur > 0 from slice"), [["hipBrandNew", "1"]]);
     }
 }
 
@@ -185,14 +182,11 @@ fn a_layout_that_cannot_be_established_is_never_guessed() {
     let scratch = Scratch::new();
     let output = call_future_hip(&scratch, &["-DARGUMENT_BYTES=4000", "-DOPAQUE"]);
     assert!(output.stderr.contains("HIP 12.3 has an unknown layout"), "{output}");
-    assert_eq!(
-        scratch.trace("out").query("select name, dur from slice"),
-        [["hipBrandNew", "0"], ["stray", "0"]]
-    );
+    assert_eq!(scratch.trace("out").query("select name, dur from slice"), [["hipBrandNew", "0"]]);
 }
 
 #[test]
-fn a_program_on_hsa_alone_has_its_calls_and_copies_when_they_are_asked_for() {
+fn a_program_on_hsa_alone_has_its_copies_and_its_calls_when_they_are_asked_for() {
     for hip in Hip::ALL {
         let hsa = hip.library_dir().join("libhsa-runtime64.so.1");
         let program = Program::new("hsa_copy.c").flags([hsa]).hip(hip).build();
@@ -211,11 +205,15 @@ fn a_program_on_hsa_alone_has_its_calls_and_copies_when_they_are_asked_for() {
         assert_eq!(lines(copies), ["CopyHostToDevice 65536 1", "CopyDeviceToHost 32768 1"]);
 
         let scratch = Scratch::new();
+        let (_, trace) = complete(&scratch, profiler(&scratch, hip, &[]).arg(program));
         assert_eq!(
-            complete(&scratch, profiler(&scratch, hip, &[]).arg(program))
-                .1
-                .count("select count(*) from slice"),
-            0
+            lines(
+                trace.query(&format!(
+                    "select category, name, {} from slice order by ts",
+                    arguments(&["bytes"])
+                ))
+            ),
+            ["memory_copy CopyHostToDevice 65536", "memory_copy CopyDeviceToHost 32768"]
         );
     }
 }

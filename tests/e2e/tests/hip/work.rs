@@ -28,7 +28,7 @@ fn every_kind_of_launch_has_its_arguments_resources_and_stream() {
             &format!("select distinct printf('0x%x', {}) {of_kernels} and s.name glob 'by_*'", arguments(&["stream"])),
             &format!("select {} {of_kernels} and s.name glob 'uses_*' order by s.name", arguments(&["lds_bytes", "scratch_bytes", "vgprs", "sgprs"])),
             "select call.name from flow join slice call on call.id = slice_out join slice barrier on barrier.id = slice_in \
-             where barrier.category = 'barrier' order by call.ts",
+             where barrier.category = 'barrier' and call.category = 'hip_api' order by call.ts",
         ]);
         let expected = [
             "by_chevrons(int*) Stream 2 2 3 4 8 4 2 100",
