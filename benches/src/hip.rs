@@ -12,12 +12,16 @@ pub const HIP: Hip = Hip::V6;
 /// The launches with which `bench.hip` warms up.
 pub const WARM_UP: u64 = 256;
 
+const GRAPH_NODES: u64 = 256;
+/// The figure for the whole process, without the emulator.
+const ALL_THREADS: &str = "process_cpu_ns";
+
 pub fn calls() -> PathBuf {
     Program::new("bench.hip").hip(HIP).flags(["-O2"]).build()
 }
 
-/// `bench.hip` untraced, under the tracer that does nothing, and recorded; and the floor.
-fn compare(bench: &Bench, mode: &str, count: u64, measure: fn(Cmd) -> Figures) -> [Figures; 4] {
+/// `bench.hip` untraced, under the tracer that does nothing, paused and recorded; and the floor.
+fn compare(bench: &Bench, mode: &str, count: u64, measure: fn(Cmd) -> Figures) -> [Figures; 5] {
     let calls = calls();
     let null_tracer = program("null_tracer.c").shared("libnull-tracer.so").build();
     let run = |command: Cmd| measure(command.args([mode, &count.to_string()]).gpu(HIP));
@@ -26,28 +30,47 @@ fn compare(bench: &Bench, mode: &str, count: u64, measure: fn(Cmd) -> Figures) -
         [
             &|| run(bench.scratch.command(&calls)),
             &|| run(bench.scratch.command(&calls).env("HSA_TOOLS_LIB", &null_tracer)),
+            &|| run(bench.record(&["--paused"]).arg(&calls)),
             &|| run(bench.record(&[]).arg(&calls)),
             &|| floor(bench),
         ],
     )
 }
 
+fn beside_others(ours: f64, null: f64, alone: f64) -> String {
+    format!("{}; idle tracer {}; untraced {}", time(ours), time(null), time(alone))
+}
+
 pub fn call(bench: &Bench) {
     let count = bench.size(3_000_000);
-    let [alone, null, ours, floor] = compare(bench, "api", count, measure).map(|figures| figures[COST]);
+    let [alone, null, _, ours, floor] = compare(bench, "api", count, measure).map(|figures| figures[COST]);
     assert_eq!(bench.report(OUT).most_of_one_name(), count + WARM_UP, "the number of calls in the capture");
-    let detail = format!("{}; idle tracer {}; untraced {}", time(ours), time(null), time(alone));
+    let detail = beside_others(ours, null, alone);
     bench.row("A traced HIP call", detail, (ours - alone) / floor, " floors added", AtMost(2.0));
 }
 
 pub fn launch(bench: &Bench) {
     let count = bench.size(100_000);
-    let [alone, null, ours, _] = compare(bench, "launch", count, measure_on_one_core);
+    let figures = compare(bench, "launch", count, measure_on_one_core);
     bench.expect(OUT, "kernels", count + WARM_UP);
-    for (what, figure) in [("on the calling thread", COST), ("with its device record", "process_cpu_ns")] {
-        let [alone, null, ours] = [alone[figure], null[figure], ours[figure]];
-        let detail = format!("{}; idle tracer {}; untraced {}", time(ours), time(null), time(alone));
-        bench.row(format!("Kernel launch, {what}"), detail, ours / null, " idle tracers", AtMost(1.15));
+    let [alone, null, paused, ours] = [0, 1, 2, 3].map(|contender| figures[contender][COST]);
+    let detail = beside_others(ours, null, alone);
+    bench.row("Kernel launch, on the calling thread", detail, ours / null, " idle tracers", AtMost(0.95));
+    let detail = format!("{}; untraced {}", time(paused), time(alone));
+    bench.row("Kernel launch, paused", detail, paused / alone, " untraced launches", AtMost(1.15));
+    let [alone, null, _, ours] = [0, 1, 2, 3].map(|contender| figures[contender][ALL_THREADS]);
+    let detail = beside_others(ours, null, alone);
+    bench.row("Kernel launch, on all threads", detail, ours / alone, " untraced launches", AtMost(1.35));
+}
+
+pub fn graph_node(bench: &Bench) {
+    let count = bench.size(1000) * GRAPH_NODES;
+    let [alone, null, _, ours, _] = compare(bench, "graph", count, measure_on_one_core);
+    bench.expect(OUT, "kernels", count + WARM_UP);
+    for (what, figure) in [("on the calling thread", COST), ("on all threads", ALL_THREADS)] {
+        let (detail, added) =
+            (beside_others(ours[figure], null[figure], alone[figure]), ours[figure] - alone[figure]);
+        bench.row(format!("A node of a graph, {what}"), detail, added, " ns added", AtMost(100.0));
     }
 }
 

@@ -27,6 +27,7 @@ const GROUPS: &[Group] = &[
     ("python", ranges::from_python),
     ("hip-call", hip::call),
     ("hip-launch", hip::launch),
+    ("hip-graph", hip::graph_node),
     ("slowest", ranges::slowest),
     ("memory", ranges::memory),
     ("start", start::start),
