@@ -1,6 +1,8 @@
 /* hsa_producer CODE_OBJECT STEP...: fills a queue of 64 slots by hand, in right ways and wrong ones.
  *
  *   reserve=N   raises the write index by N
+ *   raise=N     the same in memory, without HSA
+ *   peek=0      prints the write index that the GPU sees
  *   write=I     writes a kernel to slot I, with a grid of 128 x 6 x 1 in workgroups of 64 x 2 x 1
  *   extended=I  the same as an extended dispatch, with 5 x 3 x 2 clusters of 2 x 1 x 4 workgroups
  *   ring=I      stores I in the doorbell
@@ -13,7 +15,7 @@
 
 #include "mini_hsa.h"
 
-enum { SLOTS = 64, SYMBOL_KERNEL_OBJECT = 22, SYSTEM_TIMESTAMP = 2, PROFILE_FULL = 1 };
+enum { SLOTS = 64, WRITE_INDEX_WORD = 7, SYMBOL_KERNEL_OBJECT = 22, SYSTEM_TIMESTAMP = 2, PROFILE_FULL = 1 };
 
 static struct queue *queue;
 static uint64_t kernel, written_at[SLOTS];
@@ -41,7 +43,10 @@ static void wait_for_kernel(int slot) {
 }
 
 static void take_step(const char *step, int number) {
+  volatile uint64_t *write_index = (uint64_t *)queue + WRITE_INDEX_WORD;
   if (!strcmp(step, "reserve")) hsa_queue_add_write_index_screlease(queue, number);
+  else if (!strcmp(step, "raise")) *write_index += number;
+  else if (!strcmp(step, "peek")) printf("index %lu\n", *write_index);
   else if (!strcmp(step, "write")) write_kernel(number, 0);
   else if (!strcmp(step, "extended")) write_kernel(number, 1);
   else if (!strcmp(step, "ring")) hsa_signal_store_screlease(queue->doorbell, number);

@@ -9,6 +9,7 @@ use super::submitting::Submitting;
 use crate::queues;
 use crate::runtime::devices::Device;
 use crate::runtime::handlers::Outstanding;
+use crate::runtime::hsa;
 use crate::work::stream::Stream;
 use crate::work::transfer::Side;
 use arrayvec::ArrayVec;
@@ -21,6 +22,8 @@ use std::time::Duration;
 const READS_DESTROYED_GRAPHS: Range<[c_int; 2]> = [7, 0]..[7, 16];
 /// How long destroying a graph then waits for its launches.
 const LONGEST_RETIREMENT: Duration = Duration::from_secs(30);
+
+const OUT_OF_MEMORY: c_int = 2;
 
 pub type Fields = ArrayVec<Field<'static>, 10>;
 
@@ -129,10 +132,14 @@ impl Current {
 
     fn leave_other(&mut self, context: Context, role: Role) {
         let Tracer { streams, graphs, memory, .. } = context.tracer;
-        let error_before = self.error_before;
-        // The same error as before may be this call's too. It is, if the address is one that is still in use.
-        let has_made =
-            |made| !context.has_failed(error_before) && (error_before == 0 || !memory.is_allocated(made));
+        let (error_before, asked) = (self.error_before, self.arguments.bytes.unwrap_or(0));
+        // An earlier lack of memory looks the same as a new one, so then only the memory itself can tell.
+        let is_new_memory = |address| {
+            let size = hsa().and_then(|hsa| hsa.allocation_size(address));
+            size.is_some_and(|size| size >= asked) && !memory.is_allocated(address)
+        };
+        let may_lack_memory = matches!(role, Role::Allocates { .. }) && error_before == OUT_OF_MEMORY;
+        let has_made = |made| !context.has_failed(error_before) && (!may_lack_memory || is_new_memory(made));
         // SAFETY: the call is about to return.
         let made = unsafe { self.arguments.take_output(has_made) };
         let Arguments { object, other_graph, stream, bytes, .. } = self.arguments;

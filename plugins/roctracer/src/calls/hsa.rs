@@ -2,7 +2,7 @@
 
 use crate::options::Options;
 use crate::runtime::Next;
-use crate::runtime::table::{self, table_of};
+use crate::runtime::table::{self, Entry, table_of};
 use rocprof_rs_plugin_api::{Field, Key, Kind, Operation, guard};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -24,7 +24,7 @@ pub fn forget_hooks() {
 /// they see the program's calls and none of ours.
 pub fn hook_if_selected() {
     let entries = table::entries();
-    let define = |&(name, _): &(&str, _)| {
+    let define = |&Entry { name, .. }| {
         Operation::with_fields("hsa_api", name, Kind::CALL, &[Field::new(Key::new("table"), table_of(name))])
     };
     let operations = OPERATIONS.get_or_init(|| entries.iter().map(define).collect());
@@ -35,7 +35,7 @@ pub fn hook_if_selected() {
                 (false, true) => Some("core"),
                 _ => None,
             });
-        for (((name, _), next), &wrapper) in entries.iter().zip(&NEXT).zip(WRAPPERS.as_flattened()) {
+        for ((Entry { name, .. }, next), &wrapper) in entries.iter().zip(&NEXT).zip(WRAPPERS.as_flattened()) {
             if Some(table_of(name)) != left_out {
                 // SAFETY: see `Function`.
                 unsafe { next.hook(name, wrapper) };

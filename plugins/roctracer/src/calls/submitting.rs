@@ -190,7 +190,10 @@ impl Current {
     /// A call that has failed says so. One that should have had work, and has not failed, has had work unseen.
     fn explain_lack_of_work(&self, context: Context, work: Work) -> Option<Field<'static>> {
         let why = match work {
-            Work::Graph if self.has_kernels => Untimed::EmptyReplay,
+            Work::Kernel if self.arguments.grid.is_some_and(|grid| !grid.contains(&0)) => {
+                Untimed::UnseenLaunch
+            }
+            Work::Graph if self.has_kernels => Untimed::UnseenLaunch,
             Work::Copy if self.submitting.needs_device => Untimed::UnseenCopy,
             Work::Fill
                 if self.submitting.needs_device && Side::at(self.arguments.destination).gpu().is_some() =>

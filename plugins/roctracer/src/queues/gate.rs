@@ -8,9 +8,10 @@
 //!
 //! - The doorbell never gets a value past a packet that is not written. Hardware trusts it.
 //! - Every ring publishes all that can be published, whether or not anything is being recorded.
-//! - Nothing here waits or panics, and publishing does not depend on what becomes of a packet's examination.
+//! - Nothing here waits or panics, and a panic in a packet's examination does not keep it from being published.
 //! - Whatever is written and not rung for, [`Gate::is_stalled`] finds.
 
+use rocprof_rs_plugin_api::guard;
 use std::collections::VecDeque;
 
 /// The real queue.
@@ -122,7 +123,7 @@ impl<C> Gate<C> {
         let lap_end = read.saturating_add(ring.size());
         for Reservation { next, end, caller } in &mut self.pending {
             while *next < lap_end.min(*end) && ring.is_written(*next) {
-                examine(*next, caller, *next == read);
+                guard(|| examine(*next, caller, *next == read));
                 *next += 1;
             }
         }

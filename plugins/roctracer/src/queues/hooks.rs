@@ -5,6 +5,7 @@
 use super::queue::Queue;
 use super::ring::doorbell_of;
 use super::{collector, registry};
+use crate::runtime::table::Entry;
 use crate::runtime::{Agent, Next, QueueHandle, SUCCESS, Signal, Status, hsa, table};
 use crate::sync::lock;
 use crate::timer;
@@ -14,6 +15,8 @@ use rocprof_rs_plugin_api::{control, guard};
 
 /// How much a launching thread collects when the timer is behind.
 const COLLECTED_IN_A_LAUNCH: usize = 128;
+
+const DESTROY: &str = "hsa_queue_destroy";
 
 type Store = unsafe extern "C" fn(Signal, i64);
 type Create = unsafe extern "C" fn(Agent, u32, u32, u64, u64, u32, u32, *mut QueueHandle) -> Status;
@@ -30,7 +33,7 @@ pub fn install() {
         for ((next, name), hook) in NEXT_STORE.iter().zip(Signal::STORES).zip(stores) {
             next.hook(name, hook);
         }
-        for &(name, _) in table::entries() {
+        for &Entry { name, .. } in table::entries() {
             match name.strip_prefix("hsa_queue_").and_then(|name| name.split_once("_write_index_")) {
                 Some(("load", _)) => table::replace(name, load_index as *const ()),
                 Some(("store", _)) => table::replace(name, store_index as *const ()),
@@ -41,8 +44,14 @@ pub fn install() {
         }
         table::replace("hsa_amd_profiling_set_profiler_enabled", keep_profiling_on as *const ());
         NEXT_CREATE.hook("hsa_queue_create", create);
-        NEXT_DESTROY.hook("hsa_queue_destroy", destroy);
+        NEXT_DESTROY.hook(DESTROY, destroy);
     }
+}
+
+/// Whether another tool has put back a table from before our hooks. Queues can then be destroyed unseen.
+pub fn have_been_removed() -> bool {
+    table::entry(DESTROY)
+        .is_some_and(|entry| [entry.original, NEXT_DESTROY.get() as usize].contains(&entry.get()))
 }
 
 #[inline]

@@ -9,7 +9,6 @@ use super::queue::Queue;
 use super::registry;
 use crate::runtime::{Agent, Next, QueueHandle, SUCCESS, Status, hsa, table};
 use rocprof_rs_plugin_api::guard;
-use std::sync::atomic::Ordering::SeqCst;
 
 type Write = unsafe extern "C" fn(*const Packet, u64);
 type Interceptor = unsafe extern "C" fn(*const Packet, u64, u64, *const Queue, Write);
@@ -31,10 +30,10 @@ unsafe extern "C" fn create(
     unsafe {
         let status = NEXT_CREATE.get()(agent, size, kind, callback, data, scratch, lds, handle);
         if status == SUCCESS
-            && let Some(register) = table::find("hsa_amd_queue_intercept_register")
+            && let Some(register) = table::entry("hsa_amd_queue_intercept_register")
             && let Some(queue) = registry::adopt(*handle, agent, true)
         {
-            std::mem::transmute::<usize, Register>(register.load(SeqCst))(*handle, intercept, queue);
+            std::mem::transmute::<usize, Register>(register.get())(*handle, intercept, queue);
         }
         status
     }

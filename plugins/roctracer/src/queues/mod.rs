@@ -18,12 +18,13 @@ mod ring;
 mod timing;
 
 use crate::options::Options;
-use crate::runtime::{self, HSA_LIBRARY, hsa, libraries};
+use crate::runtime::{self, hsa};
 use crate::sync::{is_forked, lock, try_lock, wait_until};
 use crate::work::kernel_filter::KernelFilter;
 use crate::work::kernels::Kernels;
 use crate::work::operations::OPERATIONS;
 use collector::Collector;
+use queue::Queue;
 use rocprof_rs_plugin_api::{Result, Severity, note, now};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -74,14 +75,19 @@ pub fn install(options: &Options) -> Result<()> {
         note(Severity::Warning, text);
         return Ok(());
     }
-    let filter = KernelFilter::new(options)?;
-    if filter.goes_by_name() {
-        libraries::find_demangler(HSA_LIBRARY);
-    }
-    registry::start_adopting(Kernels::new(filter));
+    registry::start_adopting(Kernels::new(KernelFilter::new(options)?));
     hooks::install();
     HAS_GATE.store(true, Relaxed);
     Ok(())
+}
+
+/// The queues whose handles can be used unprompted.
+fn queues() -> Vec<&'static Queue> {
+    let queues = registry::all();
+    if has_gate() && hooks::have_been_removed() {
+        queues.iter().for_each(|queue| queue.disown());
+    }
+    queues
 }
 
 /// The timer's work. Returns when it is next due.
@@ -96,7 +102,7 @@ pub fn tend() -> Duration {
         LAST_CHECK_FOR_STALLS.store(time, Relaxed);
         WANTS_WAIT.store(true, Relaxed);
     }
-    let backlogs = registry::all().iter().filter(|queue| queue.tend(checks_for_stalls)).count();
+    let backlogs = queues().iter().filter(|queue| queue.tend(checks_for_stalls)).count();
     match collector::if_free(Collector::collect_all) {
         _ if backlogs > 0 => BACKLOG_PERIOD,
         Some(MUCH_WORK..) => BUSY_PERIOD,
@@ -108,9 +114,8 @@ pub fn tend() -> Duration {
 #[inline]
 pub fn wait_has_ended() {
     if WANTS_WAIT.load(Relaxed) && is_active() {
-        let has_noted = |queue: &&&queue::Queue| {
-            try_lock(&queue.in_flight).is_some_and(|mut work| work.note_if_finished())
-        };
+        let has_noted =
+            |queue: &&&Queue| try_lock(&queue.in_flight).is_some_and(|mut work| work.note_if_finished());
         WANTS_WAIT.store(registry::all().iter().filter(has_noted).count() == 0, Relaxed);
     }
 }
@@ -120,7 +125,7 @@ pub fn drain(limit: Duration) -> bool {
     if !is_active() {
         return true;
     }
-    let (start, queues) = (now(), registry::all());
+    let (start, queues) = (now(), queues());
     for queue in &queues {
         lock(&queue.in_flight).mark(start);
         queue.tend(false);

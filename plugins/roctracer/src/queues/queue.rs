@@ -54,7 +54,6 @@ impl Entrance {
         self.is_watched = !self.ring.is_intercepted;
     }
 
-    /// Only the examination can panic, and the packets go on without it.
     #[inline]
     fn publish(&mut self, in_flight: &Mutex<InFlight>) -> Leftover {
         let Self { hsa, ring, gate, examiner, .. } = self;
@@ -62,16 +61,14 @@ impl Entrance {
         gate.publish(ring, |index, caller, is_idle| {
             // SAFETY: its writer is done with it, and the GPU has not been told of it.
             let packet = unsafe { &mut *ring.slot(index) };
-            guard(|| {
-                let piece = examiner.examine(packet, caller).inspect(|piece| piece.announce());
-                if ring.is_intercepted && packet.is_kernel() {
-                    await_in_interceptor(in_flight, index, packet, piece);
-                } else if piece.is_some() || packet.signal != Signal::NONE {
-                    let mut in_flight = lock(in_flight);
-                    in_flight.time(hsa, packet, piece, is_idle);
-                    needs_collecting = in_flight.needs_collecting();
-                }
-            });
+            let piece = examiner.examine(packet, caller).inspect(Piece::announce);
+            if ring.is_intercepted && packet.is_kernel() {
+                await_in_interceptor(in_flight, index, packet, piece);
+            } else if piece.is_some() || packet.signal != Signal::NONE {
+                let mut in_flight = lock(in_flight);
+                in_flight.time(hsa, packet, piece, is_idle);
+                needs_collecting = in_flight.needs_collecting();
+            }
         });
         Leftover { has_backlog: gate.has_backlog(), needs_collecting }
     }
@@ -143,6 +140,11 @@ impl Queue {
         let has_backlog = needs_help && entrance.publish(&self.in_flight).has_backlog;
         entrance.report_bypassed();
         has_backlog
+    }
+
+    /// For when the queue may be gone without our knowing. What it still holds can only be dropped.
+    pub fn disown(&self) {
+        lock(&self.entrance).take();
     }
 
     /// Takes the gate away, and holds nothing back.

@@ -31,7 +31,7 @@ macro_rules! functions {
 
         impl Functions {
             fn from_table() -> Result<Self> {
-                let address = |name| table::find(name).map(|entry| entry.load(SeqCst));
+                let address = |name| table::entry(name).map(table::Entry::get);
                 Ok(Self {$(
                     $name: {
                         let name = concat!("hsa_", stringify!($name));
@@ -95,7 +95,9 @@ pub fn snapshot() -> Result<&'static Functions> {
 pub struct PointerInfo {
     size: u32,
     memory_type: u32,
-    addresses_size_and_user_data: [u64; 4],
+    addresses: [u64; 2],
+    bytes: u64,
+    user_data: u64,
     owner: Agent,
 }
 
@@ -139,20 +141,25 @@ impl Functions {
         format!("{major}.{minor}")
     }
 
-    /// Whose memory lies at `address`; the default agent's if it is the host's and pinned. Pageable memory is
-    /// unknown, as are some virtual-memory mappings.
-    pub fn owner_of(&self, address: u64) -> Option<Agent> {
+    /// Pageable memory is unknown, as are some virtual-memory mappings.
+    fn pointer_info(&self, address: u64) -> Option<PointerInfo> {
         const UNKNOWN: u32 = 0;
-        const PINNED: u32 = 2;
         let mut info = PointerInfo { size: size_of::<PointerInfo>() as u32, ..Default::default() };
         // SAFETY: ROCr fills no more than `size` bytes, and does not follow the address.
         let status =
             unsafe { (self.amd_pointer_info)(address, &mut info, null_mut(), null_mut(), null_mut()) };
-        match info.memory_type {
-            _ if status != SUCCESS => None,
-            UNKNOWN => None,
-            PINNED => Some(Agent::default()),
-            _ => Some(info.owner),
-        }
+        (status == SUCCESS && info.memory_type != UNKNOWN).then_some(info)
+    }
+
+    /// Whose memory lies at `address`; the default agent's if it is the host's and pinned.
+    pub fn owner_of(&self, address: u64) -> Option<Agent> {
+        const PINNED: u32 = 2;
+        self.pointer_info(address)
+            .map(|info| if info.memory_type == PINNED { Agent::default() } else { info.owner })
+    }
+
+    /// The size of the allocation that holds `address`.
+    pub fn allocation_size(&self, address: u64) -> Option<u64> {
+        self.pointer_info(address).map(|info| info.bytes)
     }
 }

@@ -1,13 +1,10 @@
 //! The libraries that the program has loaded. Nothing here loads one.
 
 use libloading::os::unix::{Library, RTLD_LAZY};
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
-use std::mem::ManuallyDrop;
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 fn for_each(mut visit: impl FnMut(&libc::dl_phdr_info)) {
     type Visitor<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info);
@@ -83,37 +80,4 @@ pub unsafe fn code_around(address: u64) -> Option<&'static [u8]> {
 pub fn path_around(address: u64) -> Option<PathBuf> {
     let (_, path) = segment_around(address)?;
     if path.as_os_str().is_empty() { std::env::current_exe().ok() } else { Some(path) }
-}
-
-/// Demangles with the C++ library that ROCr has brought.
-pub fn demangle(symbol: &[u8]) -> String {
-    type Demangle = unsafe extern "C" fn(*const c_char, *mut c_char, *mut usize, *mut c_int) -> *mut c_char;
-    let demangled = || {
-        let symbol = CString::new(symbol).ok().filter(|_| symbol.starts_with(b"_Z"))?;
-        let text = (*DEMANGLE.get()?)?;
-        // SAFETY: that is its type in the C++ ABI. The result is null, or a string from `malloc`.
-        unsafe {
-            let text = std::mem::transmute::<usize, Demangle>(text)(
-                symbol.as_ptr(),
-                null_mut(),
-                null_mut(),
-                null_mut(),
-            );
-            let copy = (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
-            libc::free(text.cast());
-            copy
-        }
-    };
-    demangled().unwrap_or_else(|| String::from_utf8_lossy(symbol).into_owned())
-}
-
-static DEMANGLE: OnceLock<Option<usize>> = OnceLock::new();
-
-/// Must come before [`demangle`], which is called where the loader's lock must not be taken.
-pub fn find_demangler(in_library: &str) {
-    DEMANGLE.get_or_init(|| {
-        let library = ManuallyDrop::new(open_loaded(paths_of(in_library).first()?)?);
-        // SAFETY: only the address is taken, and the library stays loaded.
-        unsafe { function(&library, "__cxa_demangle") }
-    });
 }

@@ -28,7 +28,18 @@ pub struct ApiTable {
     amd: *mut Header,
 }
 
-pub type Entry = (&'static str, &'static AtomicUsize);
+pub struct Entry {
+    pub name: &'static str,
+    place: &'static AtomicUsize,
+    /// The function that it had when we first saw it.
+    pub original: usize,
+}
+
+impl Entry {
+    pub fn get(&self) -> usize {
+        self.place.load(SeqCst)
+    }
+}
 
 static ENTRIES: OnceLock<Vec<Entry>> = OnceLock::new();
 
@@ -59,8 +70,9 @@ pub unsafe fn learn(table: &ApiTable) -> Result<()> {
             let count = ((*header).table_bytes as usize).saturating_sub(size_of::<Header>()) / 8;
             std::slice::from_raw_parts(header.add(1).cast::<AtomicUsize>(), count)
         };
-        entries
-            .extend(function_names(name).zip(functions).filter(|(_, function)| function.load(SeqCst) != 0));
+        let entry =
+            |(name, place): (_, &'static AtomicUsize)| Entry { name, place, original: place.load(SeqCst) };
+        entries.extend(function_names(name).zip(functions).map(entry).filter(|entry| entry.original != 0));
     }
     ENTRIES.get_or_init(|| entries);
     Ok(())
@@ -70,8 +82,8 @@ pub fn entries() -> &'static [Entry] {
     ENTRIES.get().map_or(&[], Vec::as_slice)
 }
 
-pub fn find(name: &str) -> Option<&'static AtomicUsize> {
-    entries().iter().find(|(other, _)| *other == name).map(|&(_, entry)| entry)
+pub fn entry(name: &str) -> Option<&'static Entry> {
+    entries().iter().find(|entry| entry.name == name)
 }
 
 /// Puts `hook` in the place of the function `name`, if this runtime has it, and returns what was there.
@@ -80,7 +92,7 @@ pub fn find(name: &str) -> Option<&'static AtomicUsize> {
 /// `F` must be the type of that function.
 pub unsafe fn replace<F: Copy>(name: &str, hook: F) -> Option<usize> {
     // SAFETY: `F` is a function pointer.
-    Some(find(name)?.swap(unsafe { std::mem::transmute_copy(&hook) }, SeqCst))
+    Some(entry(name)?.place.swap(unsafe { std::mem::transmute_copy(&hook) }, SeqCst))
 }
 
 /// The function that a hook has displaced.
@@ -94,8 +106,8 @@ impl<F: Copy> Next<F> {
     /// # Safety
     /// `F` must be the type of the function `name`.
     pub unsafe fn hook(&self, name: &str, hook: F) {
-        if let Some(entry) = find(name) {
-            self.0.store(entry.load(SeqCst), SeqCst);
+        if let Some(entry) = entry(name) {
+            self.0.store(entry.get(), SeqCst);
             // SAFETY: the caller's promise.
             unsafe { replace(name, hook) };
         }

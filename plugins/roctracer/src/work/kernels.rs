@@ -2,12 +2,13 @@
 
 use super::kernel_filter::KernelFilter;
 use super::operations::OPERATIONS;
+use crate::runtime::Functions;
 use crate::runtime::code_objects::{self, KernelObject, Resources};
 use crate::runtime::devices::Device;
-use crate::runtime::{Functions, libraries};
 use crate::sync::lock;
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::{Name, Operation};
+use rocprof_rs_plugin_kit::demangle;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -131,7 +132,9 @@ impl Kernels {
                 b"__amd_rocclr_copyBuffer" | b"__amd_rocclr_fillBufferAligned"
             ),
             is_kept_by_name: !self.filter.goes_by_name()
-                || self.filter.keeps_name(&libraries::demangle(text)),
+                || self
+                    .filter
+                    .keeps_name(&demangle(text).unwrap_or_else(|| String::from_utf8_lossy(text).into())),
             runs: AtomicU64::new(0),
         }
     }

@@ -76,7 +76,7 @@ pub enum Untimed {
     ImpossibleTimes,
     UnusableSignal,
     BypassedQueue,
-    EmptyReplay,
+    UnseenLaunch,
     UnseenCopy,
 }
 
@@ -85,7 +85,7 @@ impl Untimed {
         Self::ImpossibleTimes,
         Self::UnusableSignal,
         Self::BypassedQueue,
-        Self::EmptyReplay,
+        Self::UnseenLaunch,
         Self::UnseenCopy,
     ];
 
@@ -104,9 +104,9 @@ impl Untimed {
                 "Packets that reached the GPU unseen",
                 "The program, or a tool that started after rocprof-rs, wrote to a queue without HSA's functions.",
             ),
-            Self::EmptyReplay => (
-                "Graph launches that submitted no kernel",
-                "This HIP runs a graph's kernels in a way that bypasses HSA's dispatch packets.",
+            Self::UnseenLaunch => (
+                "Launches of kernels or graphs that submitted no kernel",
+                "HIP ran them without HSA's dispatch packets, or another tool has taken rocprof-rs out of HSA's table.",
             ),
             Self::UnseenCopy => (
                 "Copies or fills for which no device work was found",

@@ -1,4 +1,4 @@
-//! Getting the records that HIP holds back, and saying so when some never come.
+//! Getting the times of finished work into the capture, and naming the work that never finishes.
 
 use crate::*;
 use e2e::{Running, wait_until};
@@ -17,7 +17,7 @@ fn kernels_so_far(scratch: &Scratch) -> i64 {
 
 #[test]
 fn an_idle_worker_that_is_killed_keeps_all_900_kernels() {
-    for (hip, mode) in Hip::ALL.into_iter().flat_map(|hip| {
+    for (hip, mode) in Hip::EVERY.into_iter().flat_map(|hip| {
         ["stream", "null", "copy", "readback", "null-readback", "graph"].map(|mode| (hip, mode))
     }) {
         let scratch = Scratch::new();
@@ -31,7 +31,7 @@ fn an_idle_worker_that_is_killed_keeps_all_900_kernels() {
 
 #[test]
 fn ctl_flush_on_a_quiet_server_shows_every_kernel() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let running =
             profile(&scratch, hip, &[], &["hip_idle.hip", "stream"]).env("FAKE_GPU_KERNEL_NS", "10").spawn();
@@ -42,8 +42,8 @@ fn ctl_flush_on_a_quiet_server_shows_every_kernel() {
 }
 
 #[test]
-fn a_hung_kernel_is_counted_as_missing_and_the_call_that_waits_for_it_is_named() {
-    for hip in Hip::ALL {
+fn a_hung_kernel_is_named_and_so_is_the_call_that_waits_for_it() {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let mut running = start_idle(&scratch, hip, "hung");
         let is_waiting = "select count(*) from slice where name = 'hipStreamSynchronize' and dur = -1";
@@ -52,19 +52,33 @@ fn a_hung_kernel_is_counted_as_missing_and_the_call_that_waits_for_it_is_named()
         });
         running.signal(libc::SIGTERM);
         let output = running.wait();
-        let warning =
-            output.stderr.lines().find(|line| line.contains("hipLaunchKernel") && line.contains("record"));
-        assert!(warning.is_some_and(|line| line.contains("1 ")), "{output}");
-        assert!(
-            output.stderr.contains("killed or crashes") && output.stderr.contains("hipStreamSynchronize"),
-            "{output}"
-        );
+        assert!(output.stderr.contains("hipStreamSynchronize has not returned"), "{output}");
+        let work = rows(&report(&scratch, &[])["run"]["unfinished_work"], &["name", "count"]);
+        assert_eq!(work, ["planted(unsigned long) 1"]);
     }
 }
 
 #[test]
-fn fetching_records_disturbs_no_destruction_capture_or_other_stream() {
-    for hip in Hip::ALL {
+fn a_kill_right_after_the_launches_leaves_each_of_them_named() {
+    for hip in Hip::EVERY {
+        let scratch = Scratch::new();
+        let output = scene(&scratch, hip, &[], "killed 900").fails();
+        let line = "Stream 1: planted(unsigned long), then void node<1>() 900 times";
+        assert!(output.stderr.contains(line), "{output}");
+        assert_eq!(report(&scratch, &[])["run"]["missing_device_records"], 901);
+    }
+}
+
+#[test]
+fn an_idle_program_keeps_what_its_memory_pool_holds() {
+    let scratch = Scratch::new();
+    let command = scene(&scratch, Hip::V7, &[], "pool").env("DEBUG_HIP_MEM_POOL_VMHEAP", "0");
+    assert_eq!(complete(&scratch, command).0.stdout, format!("{}\n", 64 << 20));
+}
+
+#[test]
+fn collecting_disturbs_no_destruction_capture_or_other_stream() {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let (_, trace) = complete(&scratch, profile(&scratch, hip, &[], &["hip_undisturbed.hip"]));
         assert_eq!(trace.counts([KERNELS, LAUNCHED_KERNELS]), [62, 62]);
@@ -83,7 +97,7 @@ fn the_wait_at_exit_is_bounded_and_explained() {
 
 #[test]
 fn the_example_leaves_nothing_to_wait_for_at_exit() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         let example = Program::new(e2e::checkout().join("examples/hip/heat.hip")).hip(hip);
         let header = e2e::checkout().join("plugins/roctx/include");
         let roctx = Hip::V7.library_dir().join("libroctx64.so.4");
@@ -102,7 +116,7 @@ fn the_example_leaves_nothing_to_wait_for_at_exit() {
 
 #[test]
 fn finished_work_is_kept_when_the_program_leaves_without_its_exit_handlers() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         for ending in ["_exit", "quick_exit", "exec"] {
             let scratch = Scratch::new();
             let (_, trace) = complete(&scratch, profile(&scratch, hip, &[], &["counts.hip", "100", ending]));

@@ -6,8 +6,10 @@ use crate::*;
 fn ten_thousand_kernels_arrive_without_a_final_sync_in_twenty_runs_of_twenty() {
     for run in 0..20 {
         let scratch = Scratch::new();
-        let (output, trace) =
-            complete(&scratch, profile(&scratch, Hip::ALL[run % 2], &[], &["counts.hip", "5000", "nosync"]));
+        let (output, trace) = complete(
+            &scratch,
+            profile(&scratch, Hip::EVERY[run % 3], &[], &["counts.hip", "5000", "nosync"]),
+        );
         let streams = "select count(distinct track_id) from slice where category = 'kernel_dispatch'";
         let chatty = "select count(*) from slice where name glob '__hip*' or name = 'hipStreamQuery'";
         assert_eq!(trace.counts([KERNELS, LAUNCHED_KERNELS, streams, chatty]), [10_000, 10_000, 2, 0]);
@@ -17,7 +19,7 @@ fn ten_thousand_kernels_arrive_without_a_final_sync_in_twenty_runs_of_twenty() {
 
 #[test]
 fn every_kind_of_launch_has_its_arguments_resources_and_stream() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let (output, trace) = complete(&scratch, profile(&scratch, hip, &[], &["hip_launches.hip"]));
         let shape =
@@ -45,18 +47,17 @@ fn every_kind_of_launch_has_its_arguments_resources_and_stream() {
         let numbers = |row: &Vec<String>| row.iter().map(|cell| cell.parse().unwrap()).collect::<Vec<u32>>();
         assert!(matches!(numbers(&resources[0])[..], [4096, 0, 4..=32, 16..=112]), "{resources:?}");
         assert!(matches!(numbers(&resources[1])[..], [0, 2000..=2048, 4..=32, 16..=112]), "{resources:?}");
-        // HIP 6 leaves a barrier out where the work before it has ended.
-        let all = ["hipEventRecord", "hipStreamWaitEvent", "hipLaunchHostFunc"];
-        let barriers = barriers.concat();
-        let is_due = |call: &&str| hip == Hip::V7 || barriers.iter().any(|barrier| barrier == call);
-        assert_eq!(barriers, all.into_iter().filter(is_due).collect::<Vec<_>>());
+        // HIP leaves a wait out where the work that it is for has ended.
+        let mut barriers = barriers.concat();
+        barriers.retain(|call| call != "hipStreamWaitEvent");
+        assert_eq!(barriers, ["hipEventRecord", "hipLaunchHostFunc"], "{hip:?}");
         assert!(output.stderr.contains("Exposed comm."), "{output}");
     }
 }
 
 #[test]
 fn copies_have_their_size_and_true_direction_and_memory_is_counted() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let (output, trace) = complete(&scratch, profile(&scratch, hip, &[], &["hip_memory.hip"]));
         let ends = arguments(&["bytes", "source_node", "destination_node"]);
@@ -100,7 +101,7 @@ fn copies_have_their_size_and_true_direction_and_memory_is_counted() {
 
 #[test]
 fn threads_and_a_forked_child_lose_nothing() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let (_, trace) = complete(&scratch, profile(&scratch, hip, &[], &["concurrent.hip"]));
         let streams = "select count(distinct track_id) from slice where category = 'kernel_dispatch'";
@@ -110,12 +111,11 @@ fn threads_and_a_forked_child_lose_nothing() {
 
 #[test]
 fn the_program_computes_what_it_does_unprofiled_with_every_domain_on() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let options = ["--set", "domains.hsa_api=true", "--set", "domains.hsa_copy=true"];
         let (output, trace) = complete(&scratch, profile(&scratch, hip, &options, &["smoke.hip"]));
         assert!(output.stdout.ends_with("ok\n"), "{output}");
-        // HIP takes its own times from the signals that the HSA hook stands in for.
         let implausible = "select count(*) from slice, trace_bounds where category = 'memory_copy' \
             and (dur <= 0 or ts < (select min(ts) from slice where category = 'hip_api'))";
         let has = |domain| format!("select count(*) > 0 from slice where category = '{domain}'");
@@ -126,7 +126,7 @@ fn the_program_computes_what_it_does_unprofiled_with_every_domain_on() {
 #[test]
 fn kernels_that_tie_or_overlap_keep_their_length_and_do_not_nest() {
     for (hip, overlap) in
-        Hip::ALL.into_iter().flat_map(|hip| ["tie", "partial", "whole"].map(|mode| (hip, mode)))
+        Hip::EVERY.into_iter().flat_map(|hip| ["tie", "partial", "whole"].map(|mode| (hip, mode)))
     {
         let scratch = Scratch::new();
         let command = profile(&scratch, hip, &[], &["hip_queued.hip"]).env("FAKE_GPU_OVERLAP", overlap);
@@ -143,7 +143,7 @@ fn kernels_that_tie_or_overlap_keep_their_length_and_do_not_nest() {
 
 #[test]
 fn device_work_follows_its_call_where_boot_time_leads_by_days() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let command =
             scratch.command("unshare").args(["-r", "-T", "--boottime", "864000"]).arg(e2e::rocprof_rs());
@@ -161,7 +161,7 @@ fn device_work_follows_its_call_where_boot_time_leads_by_days() {
 
 #[test]
 fn processes_that_each_see_device_0_have_a_gpu_each() {
-    for hip in Hip::ALL {
+    for hip in Hip::EVERY {
         let scratch = Scratch::new();
         let script = "for i in 0 1 2 3; do HIP_VISIBLE_DEVICES=$i \"$0\" 1 && ROCR_VISIBLE_DEVICES=$((i + 4)) \"$0\" 1; done";
         let command = profiler(&scratch, hip, &[]).args(["sh", "-c", script]).env("FAKE_GPU_COUNT", "8");
@@ -178,5 +178,77 @@ fn processes_that_each_see_device_0_have_a_gpu_each() {
                 "{gpus:?}"
             );
         }
+    }
+}
+
+#[test]
+fn a_wait_is_tied_to_the_work_that_it_waits_for_on_any_stream_or_gpu() {
+    for hip in Hip::EVERY {
+        let scratch = Scratch::new();
+        let (_, trace) = complete(&scratch, scene(&scratch, hip, &[], "waits"));
+        let waits = "select work.name, extract_arg(work.arg_set_id, 'debug.grid_x'), substr(gpu.name, 1, 5), stream.name, \
+            wait.ts + wait.dur >= work.ts + work.dur from flow join slice work on work.id = slice_out \
+            join slice wait on wait.id = slice_in join track stream on stream.id = wait.track_id \
+            join track gpu on gpu.id = stream.parent_id \
+            where work.category = 'kernel_dispatch' and wait.category = 'barrier' order by work.ts";
+        let expected =
+            ["planted(unsigned long) 1 GPU 0 Stream 2 1", "planted(unsigned long) 2 GPU 1 Stream 3 1"];
+        assert_eq!(lines(trace.query(waits)), expected, "{hip:?}");
+    }
+}
+
+#[test]
+fn failed_calls_are_marked_and_an_ignored_error_hides_no_allocation() {
+    for hip in Hip::EVERY {
+        let scratch = Scratch::new();
+        let program = Program::new("hip_scenes.hip").hip(hip).roctx().build();
+        let unprofiled = scratch.command(program).arg("errors").gpu(hip).succeeds();
+        let (output, trace) = complete(&scratch, scene(&scratch, hip, &[], "errors"));
+        assert_eq!(output.stdout, unprofiled.stdout);
+        let calls = format!(
+            "select name, coalesce({}), {}, count(*) from slice where name in ('hipMalloc', 'hipMemcpy') group by 1, 2, 3",
+            arguments(&["bytes", "requested_bytes"]),
+            arguments(&["failed"])
+        );
+        let expected = [
+            "hipMalloc 3000  4",
+            "hipMalloc 1048576  1",
+            "hipMalloc 1125899906842624 1 2",
+            "hipMemcpy 100 1 1",
+        ];
+        assert_eq!(lines(trace.query(&calls)), expected, "{hip:?}");
+    }
+}
+
+#[test]
+fn each_copy_of_a_batch_has_its_own_size_and_direction() {
+    let scratch = Scratch::new();
+    let (_, trace) = complete(&scratch, scene(&scratch, Hip::V7, &[], "batch"));
+    let copies = format!(
+        "select s.name, {}, t.name from slice s join track t on t.id = track_id where category = 'memory_copy' order by ts",
+        arguments(&["bytes"])
+    );
+    assert_eq!(
+        lines(trace.query(&copies)),
+        ["CopyHostToDevice 300000 Stream 2", "CopyDeviceToHost 400 Stream 2"]
+    );
+}
+
+#[test]
+fn the_report_and_the_trace_name_the_runtime_and_the_target() {
+    for (hip, version) in Hip::EVERY.into_iter().zip(["HIP 6.3.", "HIP 6.4.", "HIP 7."]) {
+        let scratch = Scratch::new();
+        let (output, _) = complete(&scratch, scene(&scratch, hip, &[], "busy"));
+        let [runtime] = &rows(&report(&scratch, &[])["devices"], &["runtime"])[..] else {
+            panic!("{output}")
+        };
+        assert!(
+            runtime.starts_with(version) && runtime.ends_with(&format!("({})", hip.library().display())),
+            "{runtime}"
+        );
+        assert!(output.stderr.contains(&format!("gfx942, {runtime}")), "{output}");
+        let trace =
+            String::from_utf8_lossy(&std::fs::read(scratch.path("out/trace.pftrace")).unwrap()).into_owned();
+        assert!(trace.contains("target: gfx942\n") && trace.contains(&format!("runtime: {runtime}\n")));
     }
 }

@@ -98,6 +98,16 @@ fn the_last_laps_packets_do_not_pass_for_new_ones() {
 }
 
 #[test]
+fn a_panic_in_the_examination_holds_no_packet_back() {
+    let ring = Model::default();
+    let gate = &mut Gate::new(&ring);
+    reserve(gate, &ring, 3, 'a');
+    ring.write_packets(0..3);
+    gate.publish(&ring, |index, _, _| assert_ne!(index, 1));
+    assert_eq!(ring.rings.take(), [2]);
+}
+
+#[test]
 fn a_doorbell_value_past_the_last_packet_is_not_passed_on() {
     let ring = Model::default();
     let gate = &mut Gate::new(&ring);
