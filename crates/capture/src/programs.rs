@@ -33,7 +33,7 @@ pub enum Obstacle {
     CaptureOutOfSight = 8,
     LibrariesOutOfReach = 9,
     InheritedFilter = 10,
-    DamagedPlan = 11,
+    HostFailed = 11,
     /// It was started with all that it needs, and never reported.
     HostAbsent = 12,
     LinkerNamespace = 13,
@@ -57,7 +57,7 @@ const OBSTACLES: [(Obstacle, &str, &str); OVERFLOW_ROWS - 1] = [
     (
         Obstacle::OlderGlibc,
         "older_glibc",
-        "the program's own glibc is older than the one that this rocprof-rs was built for",
+        "the program's own glibc is older than the profiler's libraries need",
     ),
     (
         Obstacle::OtherArchitecture,
@@ -90,15 +90,14 @@ const OBSTACLES: [(Obstacle, &str, &str); OVERFLOW_ROWS - 1] = [
         "the parent's seccomp filter would have killed the program for the profiler's system calls",
     ),
     (
-        Obstacle::DamagedPlan,
-        "damaged_plan",
-        "the profiler failed to start, since ROCPROF_RS_PLAN had been changed",
+        Obstacle::HostFailed,
+        "host_failed",
+        "the profiler failed to start, as it does if ROCPROF_RS_PLAN is changed; ROCPROF_RS_LOG=error shows why",
     ),
     (
         Obstacle::HostAbsent,
         "host_absent",
-        "the program ended while it was being loaded, or the profiler failed to start in it; ROCPROF_RS_LOG=error \
-         shows such a failure",
+        "the program ended while it was being loaded, or the profiler could not open the capture there",
     ),
     (
         Obstacle::LinkerNamespace,

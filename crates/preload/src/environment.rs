@@ -86,14 +86,30 @@ pub unsafe fn with_changes<R>(program: &Start, environment: Strings, start: impl
 
 /// A shell command that runs `command` with a complete environment, if this process's own is not.
 pub fn completed_command(shell: &Start, command: &CStr) -> Option<CString> {
-    shell.has_libraries.then_some(())?;
     let mut text = Vec::new();
     // SAFETY: `system` and `popen` rely on the same.
     shell.write_changes(unsafe { reader(own()) }, |piece| text.extend(piece));
+    if !shell.has_libraries {
+        text.split(|&byte| byte == 0).for_each(replace_own);
+        return None;
+    }
     let entries = shlex::bytes::try_join(text.strip_suffix(b"\0")?.split(|&byte| byte == 0)).ok()?;
     let command = shlex::bytes::try_quote(command.to_bytes()).ok()?;
     let completed = [&b"export "[..], &entries, b"; exec /bin/sh -c -- ", &command, b" sh"].concat();
     CString::new(completed).ok().filter(|completed| completed.count_bytes() < LONGEST_ARGUMENT)
+}
+
+/// The shell of `system` and `popen` gets this process's own environment, so libraries that it cannot load are
+/// taken out of that. Other threads see the old entry or the new one, which is never freed.
+fn replace_own(change: &[u8]) {
+    let entry = CString::new([change, if change.contains(&b'=') { b"" } else { b"=" }].concat());
+    // SAFETY: `system` and `popen` rely on the same, and the index is one of the array's.
+    unsafe {
+        let index = each(own()).position(|old| !change.is_empty() && name(old.to_bytes()) == name(change));
+        if let Some((index, entry)) = index.zip(entry.ok()) {
+            *own().cast_mut().add(index) = entry.into_raw();
+        }
+    }
 }
 
 /// Gives this process the lists that its parent meant it to have.

@@ -2,6 +2,7 @@
 //!
 //! Starting at once, rather than at the first event, keeps `dlopen` and `malloc` out of signal handlers.
 
+mod allocator;
 mod environment;
 mod exec;
 mod loader;

@@ -72,19 +72,27 @@ pub(crate) fn notes(facts: &Facts) -> Vec<Note> {
     // Programs of these kinds seldom use a GPU, so they are a warning only as the likely cause of an empty trace.
     let if_empty = if facts.events == 0 { Severity::Warning } else { Severity::Info };
     let (mut notes, mut delegators) = (Vec::new(), BTreeMap::new());
-    for (obstacle, mut programs) in by_obstacle(facts) {
+    let all = by_obstacle(facts);
+    let traced = all.get(&None).cloned().unwrap_or_default();
+    for (obstacle, mut programs) in all {
+        // Where the same program did get a host, the others were killed as soon as they were started.
+        programs.retain(|name, _| obstacle != Some(Obstacle::HostAbsent) || !traced.contains_key(name));
         delegators.extend(programs.extract_if(.., |name, _| DELEGATORS.contains(name)));
         programs.retain(|name, _| !GLIBC_TOOLS.contains(name));
         let is_harmless = obstacle == Some(Obstacle::FilterForbidsFiles) && facts.dropped == 0;
         let Some(obstacle) = obstacle.filter(|_| !programs.is_empty() && !is_harmless) else { continue };
         let (how, descendants) = match obstacle {
             _ if obstacle.is_partial() => ("Traced only in part", ""),
-            Obstacle::Static | Obstacle::GainsPrivileges | Obstacle::HostAbsent | Obstacle::DamagedPlan => {
+            Obstacle::Static | Obstacle::GainsPrivileges | Obstacle::HostAbsent | Obstacle::HostFailed => {
                 ("Not traced", "")
             }
             _ => ("Not traced", ", with any descendants"),
         };
-        let severity = if obstacle.ignores_preloading() { if_empty } else { Severity::Warning };
+        let severity = if obstacle.ignores_preloading() || obstacle == Obstacle::HostAbsent {
+            if_empty
+        } else {
+            Severity::Warning
+        };
         notes.push(Note {
             severity,
             text: format!("{how}: {}{descendants}. The cause: {}.", list(&programs), obstacle.explanation()),
@@ -120,5 +128,11 @@ pub(crate) fn why_empty(facts: &Facts, analysis: &Analysis) -> Option<String> {
         None if is_listed => "the profiler did not run in any process.".into(),
         None => "no call or range of the chosen domains was seen while recording.".into(),
     };
-    Some(format!("Nothing was recorded: {why}"))
+    let has_daemon = facts.sessions.iter().any(|session| session.is_live && session.end.is_some());
+    let later = if has_daemon {
+        " A descendant still runs, and `export` will have what it records later."
+    } else {
+        ""
+    };
+    Some(format!("Nothing was recorded: {why}{later}"))
 }

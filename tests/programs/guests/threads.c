@@ -50,17 +50,24 @@ static void mixed(void) {
 
 static void spin(void) { STEPS(60000000u); }
 
-// Works on a stack of 512 bytes, which has no room for the registers that the kernel saves for a signal.
-static void *on_small_stack(void *unused) {
+static void some_ranges(void) { ranges("work", 25); }
+
+static void on_stack_of(size_t size, void (*action)(void)) {
     char *memory = mmap(NULL, 5 * 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(!mprotect(memory + 4 * 4096, 4096, PROT_READ | PROT_WRITE));
     ucontext_t fiber, back;
     getcontext(&fiber);
-    fiber.uc_stack = (stack_t){.ss_sp = memory + 4 * 4096, .ss_size = 512};
+    fiber.uc_stack = (stack_t){.ss_sp = memory + 4 * 4096, .ss_size = size};
     fiber.uc_link = &back;
-    makecontext(&fiber, spin, 0);
+    makecontext(&fiber, action, 0);
     swapcontext(&back, &fiber);
-    return ranges("work", 25), unused;
+}
+
+static void *on_small_stack(void *unused) {
+    // It has no room for the registers that the kernel saves for a signal.
+    on_stack_of(512, spin);
+    on_stack_of(4096, some_ranges);
+    return unused;
 }
 
 static void *with_own_signal_stack(void *unused) {
@@ -93,6 +100,8 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "open apart")) CHECK(dlmopen(LM_ID_NEWLM, argv[2], RTLD_NOW));
     if (!strcmp(argv[1], "no memory")) {
         CHECK(!setrlimit(RLIMIT_AS, &(struct rlimit){1 << 20, 1 << 20}));
+        for (size_t size = 1 << 16; size; size /= 2)
+            for (void *volatile block; (block = malloc(size));) {}
         ranges("work", 100);
     }
     CHECK(write(1, "done\n", 5) == 5);

@@ -63,8 +63,7 @@ pub struct ThreadWriter {
 }
 
 impl ThreadWriter {
-    /// Inlined, it is built in its place and not on the stack.
-    #[inline(always)]
+    /// It owns nothing until it records, so the host may copy its bytes to make another.
     pub fn new(recorder: &'static Recorder) -> Self {
         Self {
             stream: recorder.unused_stream(),

@@ -8,7 +8,7 @@ use super::{Host, fork, log, sanitizers, seccomp};
 use crate::environment::{PRELOAD, Variable};
 use crate::plan::Plan;
 use crate::{rank, secrets};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rocprof_rs_capture::clock::Machine;
 use rocprof_rs_capture::control::Control;
 use rocprof_rs_capture::format::{Identity, ProcessRole};
@@ -102,13 +102,16 @@ pub fn await_start() {
 fn start() -> Result<()> {
     let session = std::env::var_os(SESSION_VARIABLE).filter(|session| !session.is_empty());
     let Some(dir) = session.map(PathBuf::from) else { return Ok(()) };
-    let (programs, control) = (Table::open(&dir)?, Control::open(&dir)?);
+    let programs = Table::open(&dir)?;
     programs.count_arrival(descendants::own_program(), std::process::id());
+    let started = shielded(|| start_in(dir, programs)).context("the host panicked").flatten();
+    started.inspect_err(|_| _ = programs.count(descendants::own_program(), Some(Obstacle::HostFailed), 0))
+}
+
+fn start_in(dir: PathBuf, programs: &'static Table) -> Result<()> {
     let handover = std::env::var_os(PLAN_VARIABLE).unwrap_or_default();
     let Handover { plan, has_launcher, ranks, mut variables, requirements } =
-        serde_json::from_slice(handover.as_bytes()).inspect_err(|_| {
-            _ = programs.count(descendants::own_program(), Some(Obstacle::DamagedPlan), 0)
-        })?;
+        serde_json::from_slice(handover.as_bytes()).with_context(|| format!("{PLAN_VARIABLE} is damaged"))?;
     SHOWS_WHOLE_COMMAND.store(plan.whole_command, Release);
     variables.extend([Variable::new(SESSION_VARIABLE, &dir), Variable::new(PLAN_VARIABLE, handover)]);
     descendants::pass_on(Heritage::new(&dir, programs, variables, requirements)?);
@@ -116,7 +119,7 @@ fn start() -> Result<()> {
     if identity.rank.zip(ranks).is_some_and(|(rank, ranks)| !ranks.contains(&rank)) {
         return Ok(());
     }
-    let control = control.leak();
+    let control = Control::open(&dir)?.leak();
     let session = Session::at(dir, identity.machine.clone());
     let host = Host::install(&plan, Recorder::new(&session.dir, control, identity), Some(session.clone()))?;
     host.prepare_raw_records(&session);

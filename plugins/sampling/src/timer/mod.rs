@@ -99,7 +99,10 @@ impl Component for Timers {
             Self { launcher_boot_offset: options.launcher_boot_offset, cpu_time_before: Default::default() };
         timers.begin(|| thread::start_earlier_threads(settings))?;
         seccomp::before_filter(|fatal: &SystemCalls| {
-            IS_CONFINED.store(fatal.has_any(&[SYS_openat, SYS_statx, SYS_lseek]), Relaxed);
+            IS_CONFINED.store(
+                fatal.has_any(&[SYS_openat, SYS_statx, SYS_lseek, SYS_read, SYS_fcntl, SYS_close]),
+                Relaxed,
+            );
             if fatal.has_any(&SYSTEM_CALLS) {
                 end("sampling ended early in a process whose seccomp filter forbids what timers need");
             } else if !has_ended() {

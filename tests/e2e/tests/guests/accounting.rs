@@ -47,9 +47,16 @@ fn a_sandbox_that_hides_the_capture_or_our_libraries() {
 }
 
 #[test]
+fn a_shell_that_is_started_after_our_libraries_have_gone() {
+    let script = "import os; os.path.exists('../home/.cache') and os.rename('../home/.cache', 'moved'); os.system('echo hi')";
+    let report = unharmed(Mode::Plain, 0, &[&e2e::python(), &"-c", &script]);
+    assert_eq!(report.obstacles(), ["sh 1 libraries_not_found"]);
+}
+
+#[test]
 fn a_host_that_fails_to_start() {
     let report = of_script("ROCPROF_RS_PLAN=changed $0 cancel");
-    assert_eq!(report.obstacles(), ["threads 1 damaged_plan"]);
+    assert_eq!(report.obstacles(), ["threads 1 host_failed"]);
     report.assert_note(&["Not traced: threads", "ROCPROF_RS_PLAN"]);
 }
 
@@ -57,7 +64,18 @@ fn a_host_that_fails_to_start() {
 fn a_program_that_ends_while_it_is_loaded() {
     let library = e2e::Roctx::library();
     let broken = source("leaking").flags([e2e::Roctx::include_flag(), library.into()]).build();
-    assert_eq!(of_script(&broken.display().to_string()).obstacles(), ["leaking 1 host_absent"]);
+    let report = of_script(&broken.display().to_string());
+    assert_eq!(report.obstacles(), ["leaking 1 host_absent"]);
+    report.assert_note(&["Not traced: leaking", "while it was being loaded"]);
+
+    // It is what becomes of one among many that is killed at once.
+    let both = format!(
+        "{0}; LD_LIBRARY_PATH={1} {0}",
+        broken.display(),
+        e2e::Roctx::library().parent().unwrap().display()
+    );
+    let report = of_script(&both);
+    assert_eq!((report.obstacles(), report.notes()), (vec!["leaking 1 host_absent".into()], vec![]));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use super::*;
 
 in_all_modes!(
     no_range_is_lost,
+    whichever_call_is_forbidden,
     a_forked_child_counts_what_it_drops,
     a_program_that_a_host_would_kill,
     strict_mode
@@ -26,6 +27,10 @@ fn no_range_is_lost(mode: Mode) {
             report.assert_note(&["sampling ended early", "seccomp"]);
         }
     }
+}
+
+fn whichever_call_is_forbidden(mode: Mode) {
+    unharmed(mode, 0, &[&source("each_call_forbidden").roctx().build()]);
 }
 
 fn a_forked_child_counts_what_it_drops(mode: Mode) {

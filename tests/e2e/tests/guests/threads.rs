@@ -2,7 +2,12 @@
 
 use super::*;
 
-in_all_modes!(a_constructor_that_waits_for_a_thread, cancelled_threads, small_stacks);
+in_all_modes!(
+    a_constructor_that_waits_for_a_thread,
+    cancelled_threads,
+    small_stacks,
+    events_that_find_no_memory_are_counted
+);
 
 fn a_constructor_that_waits_for_a_thread(mode: Mode) {
     let library = source("waiting_constructor").roctx().shared("libpool.so").build();
@@ -21,9 +26,8 @@ fn small_stacks(mode: Mode) {
     assert_eq!(report.milliseconds_in("spin") > 0, mode != Mode::Plain);
 }
 
-#[test]
-fn events_that_find_no_memory_are_counted() {
-    let report = unharmed(Mode::Plain, 0, &[&threads(), &"no memory"]);
+fn events_that_find_no_memory_are_counted(mode: Mode) {
+    let report = unharmed(mode, 0, &[&threads(), &"no memory"]);
     assert_eq!((report.work(), report.dropped()), (0, 100));
     report.assert_note(&["Cannot allocate memory"]);
 }

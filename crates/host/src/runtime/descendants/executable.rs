@@ -17,6 +17,7 @@ const DEFAULT_PATH: &[u8] = b"/bin:/usr/bin";
 const LONGEST_SHEBANG: usize = 256;
 const MOST_SCRIPTS: u32 = 4;
 const LONGEST_LINK: usize = 512;
+const USUAL_LOADER: &CStr = c"/lib64/ld-linux-x86-64.so.2";
 const MOST_LINKS: u32 = 4;
 
 /// A program, as it is given to `exec`.
@@ -39,6 +40,8 @@ impl Target<'_> {
 pub struct Requirements {
     /// The newest version of glibc's symbols that they use, with its null.
     glibc_version: String,
+    /// The same with this system's unwinder, which they load. A program with a private glibc still gets that one.
+    private_glibc_version: String,
     /// The device and inode of a loader that is known to suit them, which nearly all programs have.
     usual_loader: Option<(u64, u64)>,
 }
@@ -46,13 +49,26 @@ pub struct Requirements {
 impl Requirements {
     pub fn of<'a>(libraries: impl Iterator<Item = &'a [u8]>) -> Self {
         let newest_of =
-            |library| with_path(&[library], |library| with_content(library, newest_glibc_version));
-        let newest = libraries.filter_map(|library| newest_of(library)??).max().map(|(_, name)| name);
-        let mut requirements = Self { glibc_version: newest.unwrap_or_default() + "\0", usual_loader: None };
-        let usual = c"/lib64/ld-linux-x86-64.so.2";
-        let suits = examine_loader(usual, &requirements) == Verdict::Suitable;
-        requirements.usual_loader = status(usual).filter(|_| suits).map(|file| (file.st_dev, file.st_ino));
+            |library: &[u8]| with_path(&[library], |library| with_content(library, newest_glibc_version))??;
+        let newest = libraries.filter_map(newest_of).max();
+        let [glibc_version, private_glibc_version] =
+            [newest.clone(), newest.max(unwinder().and_then(newest_of))]
+                .map(|version| version.unwrap_or_default().1 + "\0");
+        let mut requirements = Self { glibc_version, private_glibc_version, usual_loader: None };
+        let suits = examine_loader(USUAL_LOADER, &requirements) == Verdict::Suitable;
+        requirements.usual_loader =
+            status(USUAL_LOADER).filter(|_| suits).map(|file| (file.st_dev, file.st_ino));
         requirements
+    }
+}
+
+/// The path of this process's `libgcc_s`.
+fn unwinder() -> Option<&'static [u8]> {
+    let function = crate::look_up(libc::RTLD_DEFAULT, c"_Unwind_Resume")?;
+    // SAFETY: zeros are a valid `Dl_info`, and the name that it gets lasts as long as the library.
+    unsafe {
+        let mut found = std::mem::zeroed();
+        (libc::dladdr(function, &mut found) != 0).then(|| CStr::from_ptr(found.dli_fname).to_bytes())
     }
 }
 
@@ -162,9 +178,14 @@ fn examine_loader(loader: &CStr, requirements: &Requirements) -> Verdict {
     if with_content(loader, |content| has(content, b"GLIBC_PRIVATE\0")) == Some(false) {
         return Verdict::Hindered(Obstacle::OtherLibc);
     }
+    let version = if loader == USUAL_LOADER {
+        &requirements.glibc_version
+    } else {
+        &requirements.private_glibc_version
+    };
     // A loader works only with the C library of its own build, which is installed beside it.
     let is_recent = beside_real_file(loader, b"libc.so.6", MOST_LINKS, &|libc| {
-        with_content(libc, |content| has(content, requirements.glibc_version.as_bytes()))
+        with_content(libc, |content| has(content, version.as_bytes()))
     });
     if is_recent == Some(false) { Verdict::Hindered(Obstacle::OlderGlibc) } else { Verdict::Suitable }
 }

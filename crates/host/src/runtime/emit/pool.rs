@@ -36,6 +36,15 @@ impl<T: Sync> Pool<T> {
 
     /// An entry that nobody else has until it is given back. `None` if memory has run out.
     pub fn take(&self, make: impl FnOnce() -> T) -> Option<&'static Entry<T>> {
+        // SAFETY: it writes a value.
+        unsafe { self.take_in_place(|value| value.write(make())) }
+    }
+
+    /// The same, for a value that should not pass through the stack.
+    ///
+    /// # Safety
+    /// `make` must leave a valid value in the place that it is given.
+    pub unsafe fn take_in_place(&self, make: impl FnOnce(*mut T)) -> Option<&'static Entry<T>> {
         let claim = |entry: &&Entry<T>| !entry.is_taken.load(Relaxed) && !entry.is_taken.swap(true, Acquire);
         let found = (self.free.load(Relaxed) > 0).then(|| self.entries().find(claim)).flatten();
         found.inspect(|_| _ = self.free.fetch_sub(1, Relaxed)).or_else(|| self.grow(make))
@@ -50,7 +59,7 @@ impl<T: Sync> Pool<T> {
         }
     }
 
-    fn grow(&self, make: impl FnOnce() -> T) -> Option<&'static Entry<T>> {
+    fn grow(&self, make: impl FnOnce(*mut T)) -> Option<&'static Entry<T>> {
         rocprof_rs_capture::seccomp::allows(&[libc::SYS_mmap]).then_some(())?;
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the memory is fresh, page-aligned and large enough, and is ours alone until it is in the list.
@@ -59,8 +68,7 @@ impl<T: Sync> Pool<T> {
                 .ok()?
                 .cast::<Entry<T>>();
             rocprof_rs_capture::race_detectors::ignore(entry as usize, size_of::<Entry<T>>());
-            // Field by field, so that the value need not pass through a signal handler's small stack.
-            (&raw mut (*entry).value).write(make());
+            make(&raw mut (*entry).value);
             (&raw mut (*entry).is_taken).write(AtomicBool::new(true));
             let _ = self.first.fetch_update(Release, Acquire, |first| {
                 (*entry).next = first;

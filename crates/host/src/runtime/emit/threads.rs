@@ -52,6 +52,7 @@ impl Seat {
 type SeatRef = &'static Entry<Seat>;
 
 static SEATS: Pool<Seat> = Pool::new();
+static BLANK_SEAT: OnceLock<Seat> = OnceLock::new();
 static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 static EXIT_KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
 
@@ -93,6 +94,15 @@ fn chain(first: Option<SeatRef>) -> impl Iterator<Item = SeatRef> {
 
 pub fn install(recorder: &'static Recorder) {
     RECORDER.store(ptr::from_ref(recorder).cast_mut(), Release);
+    BLANK_SEAT.get_or_init(|| Seat {
+        is_busy: AtomicBool::new(false),
+        destructor_rounds: AtomicU8::new(0),
+        spare: AtomicPtr::default(),
+        thread: UnsafeCell::new(Thread {
+            writer: ThreadWriter::new(recorder),
+            windows: OpenWindows::default(),
+        }),
+    });
     let mut key = 0;
     // SAFETY: the destructor does not unwind, and this library is never unloaded.
     if unsafe { libc::pthread_key_create(&mut key, Some(thread_ends)) } == 0 {
@@ -134,16 +144,16 @@ fn find_seat() -> Option<SeatRef> {
     Some(seat)
 }
 
+/// A seat is too large to be built on a fiber's stack, so a new one is a copy of a blank.
 fn take_seat() -> Option<SeatRef> {
-    SEATS.take(|| Seat {
-        is_busy: AtomicBool::new(false),
-        destructor_rounds: AtomicU8::new(0),
-        spare: AtomicPtr::default(),
-        thread: UnsafeCell::new(Thread {
-            writer: ThreadWriter::new(recorder()),
-            windows: OpenWindows::default(),
-        }),
-    })
+    let blank = BLANK_SEAT.get()?;
+    // SAFETY: a blank seat owns nothing and is never used, so its bytes make another, which is ours alone.
+    unsafe {
+        SEATS.take_in_place(|seat| {
+            seat.copy_from_nonoverlapping(blank, 1);
+            (*seat).thread.get_mut().writer.switch_to(recorder(), false);
+        })
+    }
 }
 
 /// Makes rings for this thread and for some that have none yet, before a seccomp filter forbids opening files.

@@ -17,9 +17,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 /// With [`FILE_CALLS`], what it takes to examine a program and to start a host and its collectors in it.
-const START_CALLS: [c_long; 23] = [
+const START_CALLS: [c_long; 28] = [
+    SYS_clock_gettime,
     SYS_faccessat,
+    SYS_fcntl,
     SYS_futex,
+    SYS_getcwd,
     SYS_getgid,
     SYS_getpid,
     SYS_getppid,
@@ -30,11 +33,13 @@ const START_CALLS: [c_long; 23] = [
     SYS_lseek,
     SYS_munmap,
     SYS_prctl,
+    SYS_read,
     SYS_readlink,
     SYS_readlinkat,
     SYS_rt_sigaction,
     SYS_rt_sigprocmask,
     SYS_rt_sigreturn,
+    SYS_sched_yield,
     SYS_sigaltstack,
     SYS_statx,
     SYS_timer_create,
