@@ -1,12 +1,11 @@
 //! Why the devices were idle.
 //!
 //! A gap is blamed on what the thread that ended it was doing, until its launch returned. What is left of
-//! the gap passed with the work already in a queue.
+//! the gap passed with the work already in a queue. A wait for another GPU comes before both.
 
 use super::devices::Gap;
 use super::distribution::{Budget, Distribution, Durations};
-use super::spans::RowId;
-use super::threads::{Activity, Effect, Thread};
+use super::threads::{Activity, Thread};
 use crate::view::Facts;
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::Kind;
@@ -45,6 +44,8 @@ pub enum Stage {
     HostOrCall,
     /// It was launched and had not started.
     Queued,
+    /// It depended on work that another GPU had not finished.
+    OtherGpu,
     /// Its launch is not in the capture.
     Unknown,
 }
@@ -57,6 +58,8 @@ pub struct Blame {
     pub call: Option<String>,
     /// The function that was sampled most often meanwhile.
     pub function: Option<String>,
+    /// The other GPU.
+    pub awaited_gpu: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -87,6 +90,7 @@ pub struct GapRow {
 pub enum Cause {
     Host(Activity),
     Queued,
+    OtherGpu(u32),
     Unknown,
 }
 
@@ -114,17 +118,6 @@ impl Account {
     }
 }
 
-/// What a gap was made of.
-#[derive(Default)]
-pub struct Makeup {
-    /// In calls that wait or submit, and in the queue.
-    pub overhead_ns: u64,
-    /// In the program's own code, and in other calls.
-    pub host_ns: u64,
-    /// The call in which the thread waited for a device, and its ranges.
-    pub wait: Option<(u32, RowId)>,
-}
-
 struct LongGap {
     gap: Gap,
     cause: Cause,
@@ -138,6 +131,7 @@ pub struct Gaps {
     total_ns: u64,
     on_host: HashMap<Activity, Account>,
     queued: Account,
+    on_gpus: HashMap<u32, Account>,
     unknown: Account,
     samples: HashMap<(Activity, u32), u64>,
     longest: Vec<LongGap>,
@@ -159,53 +153,42 @@ impl Gaps {
         }
     }
 
-    /// Blames `gap`, which `work` ends. The history of `thread`, which launched it, is complete.
-    pub fn add(&mut self, gap: Gap, work: &Event, thread: Option<&Thread>) -> Makeup {
+    /// Blames `gap`, which `work` ends. The history of `thread`, which launched it, is complete. `awaited` is the
+    /// device that it began by waiting for, and until when.
+    pub fn add(&mut self, gap: Gap, work: &Event, thread: Option<&Thread>, awaited: Option<(u32, u64)>) {
         let length = gap.end - gap.begin;
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(length);
-        let (mut makeup, mut greatest) = (Makeup::default(), (0, Cause::Unknown));
-        let launched = work.launch.map_or(gap.begin, |launch| launch.end.clamp(gap.begin, gap.end));
-        match thread {
-            None => drop(self.unknown.charge(self.count, length)),
-            Some(thread) => {
-                if launched < gap.end {
-                    makeup.overhead_ns = gap.end - launched;
-                    greatest = (self.queued.charge(self.count, makeup.overhead_ns), Cause::Queued);
-                }
-                if launched > gap.begin {
-                    self.blame_thread(thread, gap.begin, launched, &mut makeup, &mut greatest);
-                }
-            }
+        let (begin, mut greatest) = awaited.map_or((gap.begin, (0, Cause::Unknown)), |(device, until)| {
+            let part = self.on_gpus.entry(device).or_default().charge(self.count, until - gap.begin);
+            (until, (part, Cause::OtherGpu(device)))
+        });
+        let launched = work.launch.map_or(begin, |launch| launch.end.clamp(begin, gap.end));
+        if launched < gap.end {
+            let (account, cause) = match thread {
+                Some(_) => (&mut self.queued, Cause::Queued),
+                None => (&mut self.unknown, Cause::Unknown),
+            };
+            let part = account.charge(self.count, gap.end - launched);
+            greatest = if part > greatest.0 { (part, cause) } else { greatest };
+        }
+        match thread.filter(|_| launched > begin) {
+            Some(thread) => self.blame_thread(thread, begin, launched, &mut greatest),
+            None if launched > begin => drop(self.unknown.charge(self.count, launched - begin)),
+            None => {}
         }
         if self.longest.get(LONGEST_KEPT - 1).is_none_or(|last| last.gap.end - last.gap.begin < length) {
             let (_, cause) = greatest;
-            let samples = thread.into_iter().flat_map(|thread| thread.samples.between(gap.begin, launched));
+            let samples = thread.into_iter().flat_map(|thread| thread.samples.between(begin, launched));
             let function = most_sampled(samples).get(&cause).map(|&(_, function)| function);
             let place = self.longest.partition_point(|longer| longer.gap.end - longer.gap.begin >= length);
             self.longest.insert(place, LongGap { gap, cause, function, ended_by: work.name.into() });
             self.longest.truncate(LONGEST_KEPT);
         }
-        makeup
     }
 
-    fn blame_thread(
-        &mut self,
-        thread: &Thread,
-        begin: u64,
-        end: u64,
-        makeup: &mut Makeup,
-        greatest: &mut (u64, Cause),
-    ) {
+    fn blame_thread(&mut self, thread: &Thread, begin: u64, end: u64, greatest: &mut (u64, Cause)) {
         for (mut activity, ns) in thread.history.between(begin, end) {
-            match activity.call {
-                Some((call, Effect::Waits)) => {
-                    makeup.wait = Some((activity.path, call));
-                    makeup.overhead_ns += ns;
-                }
-                Some((_, Effect::Submits)) => makeup.overhead_ns += ns,
-                _ => makeup.host_ns += ns,
-            }
             if self.on_host.len() >= MOST_CAUSES && !self.on_host.contains_key(&activity) {
                 activity.path = NONE;
             }
@@ -231,6 +214,7 @@ impl Gaps {
         let functions = most_sampled(self.samples.into_iter());
         let on_host = self.on_host.into_iter().map(|(activity, account)| (Cause::Host(activity), account));
         let mut causes: Vec<_> = on_host
+            .chain(self.on_gpus.into_iter().map(|(device, account)| (Cause::OtherGpu(device), account)))
             .chain([(Cause::Queued, self.queued), (Cause::Unknown, self.unknown)])
             .filter(|(_, account)| account.gaps > 0)
             .map(|(cause, Account { total_ns, gaps, longest_ns, .. })| {

@@ -20,6 +20,7 @@ mod sweep;
 mod symptoms;
 mod threads;
 mod tree;
+mod turns;
 
 pub use devices::{Device, Usage};
 pub use distribution::{Durations, Lengths};

@@ -103,11 +103,14 @@ pub struct RankTimes {
     pub begin: u64,
     pub end: u64,
     pub blocked_ns: u64,
+    /// How many communication kernels it ran, and how long the first took.
+    pub exchanges: u64,
+    pub first_exchange_ns: u64,
 }
 
 impl Default for RankTimes {
     fn default() -> Self {
-        Self { begin: u64::MAX, end: 0, blocked_ns: 0 }
+        Self { begin: u64::MAX, end: 0, blocked_ns: 0, exchanges: 0, first_exchange_ns: 0 }
     }
 }
 
@@ -132,6 +135,7 @@ impl Ranks {
         times: &[RankTimes],
         shares: &[Load],
         tables: &[SpanTable],
+        has_steps: bool,
     ) -> Option<Self> {
         let mut loads = vec![Vec::new(); layout.ranks.len()];
         layout.shares.iter().zip(shares).for_each(|(&(rank, _), load)| loads[rank as usize].push(load));
@@ -146,8 +150,16 @@ impl Ranks {
         let figure = |&(name, title, get)| Some(Figure { name, title, of_rank: get, spread: spread(get)? });
         let figures = FIGURES.iter().map(figure).collect::<Option<_>>()?;
         let (compute, busy) = (spread(|rank| rank.usage.compute_ns)?, spread(|rank| rank.usage.busy_ns)?);
-        let waiting = spread(|rank| rank.usage.exposed_communication_ns)?;
-        let slow = slow_on_device(&compute, &waiting, busy.median).or_else(|| slow_on_host(tables));
+        // The first of many exchanges waits for the rank that started last.
+        let later_exchanges = each.iter().zip(times).map(|(rank, times)| {
+            let first_ns = if times.exchanges > 2 { times.first_exchange_ns } else { 0 };
+            rank.usage.exposed_communication_ns.saturating_sub(first_ns)
+        });
+        let waiting = Spread::of(&later_exchanges.collect::<Vec<_>>(), &layout.ranks)?;
+        // Beside steps, a range that each rank has once is start-up or the end.
+        let fewest_runs = if has_steps { each.len() as u64 + 1 } else { 0 };
+        let slow =
+            slow_on_device(&compute, &waiting, busy.median).or_else(|| slow_on_host(tables, fewest_runs));
         Some(Self { each, figures, slow })
     }
 }
@@ -174,10 +186,14 @@ fn slow_on_device(compute: &Spread, waiting: &Spread, busy_ns: u64) -> Option<Sl
     })
 }
 
-fn slow_on_host(tables: &[SpanTable]) -> Option<SlowRank> {
+fn slow_on_host(tables: &[SpanTable], fewest_runs: u64) -> Option<SlowRank> {
     let ranges = tables.iter().find(|table| table.subject == Subject::Ranges)?;
     let longest = ranges.rows.iter().filter_map(|row| Some(row.ranks.as_ref()?.max)).max()?;
-    let spreads = ranges.rows.iter().filter_map(|row| Some((row.ranks.as_deref()?, row)));
+    let spreads = ranges
+        .rows
+        .iter()
+        .filter(|row| row.durations.count >= fewest_runs)
+        .filter_map(|row| Some((row.ranks.as_deref()?, row)));
     let (spread, row) = spreads
         .filter(|(spread, _)| exceeds(spread.excess(), SLOW_ON_HOST, spread.others[0]))
         .max_by_key(|(spread, _)| spread.excess())?;

@@ -31,14 +31,6 @@ pub fn recorded_ns(catalog: &Catalog, facts: &Facts) -> u64 {
     recorded
 }
 
-/// Whether `process` resumed recording between two times, so that what it did meanwhile is unknown.
-#[inline]
-pub fn resumed_between(edges: &[Edge], process: u32, begin: u64, end: u64) -> bool {
-    let later = &edges[edges.partition_point(|edge| edge.time <= begin)..];
-    let mut between = later.iter().take_while(|edge| edge.time <= end);
-    between.any(|edge| edge.is_recording && (edge.process == process || edge.process == NONE))
-}
-
 /// The periods in which one process did not record.
 #[derive(Default)]
 pub struct Pauses {
@@ -66,6 +58,20 @@ impl Pauses {
     fn until(&self, time: u64) -> u64 {
         let begun = &self.periods[..self.periods.partition_point(|&(begin, ..)| begin < time)];
         begun.last().map_or(0, |&(begin, end, before)| before + end.min(time) - begin)
+    }
+
+    /// The parts of the time from `begin` to `end` that lie in no pause.
+    #[inline]
+    pub fn recorded(&self, mut begin: u64, end: u64) -> impl Iterator<Item = (u64, u64)> {
+        let later = &self.periods[self.periods.partition_point(|&(_, resumed, _)| resumed <= begin)..];
+        let pauses = later
+            .iter()
+            .map(|&(paused, resumed, _)| (paused, resumed))
+            .take_while(move |pause| pause.0 < end);
+        let parts = pauses
+            .chain([(end, end)])
+            .map(move |(paused, resumed)| (std::mem::replace(&mut begin, resumed), paused));
+        parts.filter(|(begin, end)| begin < end)
     }
 
     /// How much of the time from `begin` to `end` lies in pauses that were resumed from.

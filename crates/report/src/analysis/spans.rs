@@ -95,6 +95,12 @@ pub struct Tally {
     recursive_ns: u64,
 }
 
+impl Tally {
+    pub fn count(&self) -> u64 {
+        self.distribution.count()
+    }
+}
+
 /// A row of one of the tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RowId {

@@ -1,11 +1,13 @@
 //! The one pass over the events, which hands each to the analyses that it concerns.
 
-use super::devices::Devices;
+use super::devices::{Devices, Gap};
+use super::findings::Judge;
 use super::idle::{Blame, Cause, Gaps, Stage};
 use super::layout::{Class, Layout, Place, Role};
 use super::memory::Holdings;
 use super::named::{Groups, Named};
 use super::ranks::{RankTimes, Ranks};
+use super::recording::Pauses;
 use super::samples::Samples;
 use super::series::{self, Series};
 use super::spans::{self, RowId, Spans, Subject};
@@ -13,7 +15,8 @@ use super::steps::{Rule, Timer};
 use super::symptoms::Symptoms;
 use super::threads::{Activity, Effect, Thread};
 use super::tree::Tree;
-use super::{Analysis, Budgets, findings, recording};
+use super::turns::Turns;
+use super::{Analysis, Budgets, recording};
 use crate::view::Facts;
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::view::{Batch, Catalog, Event, NONE};
@@ -35,6 +38,12 @@ pub struct Sweep<'a> {
     gaps: Gaps,
     ranks: Vec<RankTimes>,
     symptoms: Symptoms,
+    turns: Turns,
+    /// By process.
+    pauses: Vec<Pauses>,
+    /// The time in calls before the steady state.
+    start_up_calls: HashMap<RowId, u64>,
+    has_work_begun: bool,
     samples: Samples,
     trackers: Series,
     counters: Series,
@@ -59,7 +68,11 @@ impl<'a> Sweep<'a> {
             devices: Devices::new(&layout),
             gaps: Gaps::default(),
             ranks: vec![RankTimes::default(); layout.ranks.len()],
-            symptoms: Symptoms::new(layout.thread_machines.len()),
+            symptoms: Symptoms::new(layout.thread_machines.len(), layout.devices.len()),
+            turns: Turns::new(layout.thread_machines.len(), layout.devices.len()),
+            pauses: (0..catalog.processes.len() as u32).map(|process| Pauses::of(facts, process)).collect(),
+            start_up_calls: HashMap::default(),
+            has_work_begun: false,
             samples: Samples::new(catalog),
             trackers: Series::default(),
             counters: Series::default(),
@@ -119,14 +132,18 @@ impl<'a> Sweep<'a> {
                 self.enter(span, place, None);
             }
             Class::Call => self.add_call(span, place, id, role.waits(span)),
-            Class::Kernel => self.add_work(span, place, role.class, None),
+            Class::Kernel => {
+                let is_first_use = tally.count() == 1;
+                self.add_work(span, place, None, is_first_use);
+            }
             Class::Copy => {
                 let bytes = span.field(Key::BYTES).and_then(|bytes| bytes.as_u64());
                 if let Some(bytes) = bytes {
                     tally.traffic.add(bytes, span.duration());
                 }
-                self.add_work(span, place, role.class, bytes);
+                self.add_work(span, place, bytes, false);
             }
+            Class::Other if span.kind == Kind::BARRIER => self.turns.add_work(span, NONE, place.device),
             Class::Replay | Class::Other | Class::Hidden => {}
         }
     }
@@ -155,6 +172,7 @@ impl<'a> Sweep<'a> {
             return;
         };
         if waits {
+            self.turns.add_wait(call, place.thread);
             let ns = thread.block(call);
             let rank = self.ranks.get_mut(place.rank as usize).map(|rank| &mut rank.blocked_ns);
             let range = self.tree.inside(call.path).map(|inside| &mut inside.blocked_ns);
@@ -163,10 +181,14 @@ impl<'a> Sweep<'a> {
             }
         }
         if thread.is_outermost(call) {
-            if self.steps.as_ref().is_none_or(|steps| steps.is_steady(call.begin)) {
+            if self.is_steady(call.begin) {
                 self.symptoms.add_call(call, place.thread);
+            } else if !waits {
+                let ns = self.start_up_calls.entry(id).or_default();
+                *ns = ns.saturating_add(call.duration());
             }
             let effect = match call.kind {
+                Kind::ALLOCATION => Effect::Allocates,
                 _ if waits => Effect::Waits,
                 Kind::LAUNCH | Kind::TRANSFER => Effect::Submits,
                 _ => Effect::Other,
@@ -175,33 +197,68 @@ impl<'a> Sweep<'a> {
         }
     }
 
+    /// Whether something that a thread began at `time` comes after start-up.
     #[inline]
-    fn add_work(&mut self, work: &Event, place: Place, class: Class, bytes: Option<u64>) {
+    fn is_steady(&self, time: u64) -> bool {
+        self.steps.as_ref().map_or(self.has_work_begun, |steps| steps.is_steady(time))
+    }
+
+    #[inline]
+    fn add_work(&mut self, work: &Event, place: Place, bytes: Option<u64>, is_first_use: bool) {
         if let Some(inside) = self.tree.inside(work.path) {
             inside.gpu_ns = inside.gpu_ns.saturating_add(work.duration());
-            *if class == Class::Kernel { &mut inside.kernels } else { &mut inside.copies } += 1;
+            *if matches!(work.kind, Kind::COPY | Kind::FILL) {
+                &mut inside.copies
+            } else {
+                &mut inside.kernels
+            } += 1;
         }
         let Some(site) = self.layout.devices.get(place.device as usize) else { return };
         let (machine, hides_work) = (site.machine, self.facts.hides_work_of(site.track));
-        let process = self.catalog.tracks[work.track as usize].process;
+        let launcher = work.launch.and_then(|launch| self.layout.places.get(launch.track as usize));
+        let thread = launcher.map_or(NONE, |place| place.thread);
+        self.has_work_begun = true;
+        let is_steady = self.is_steady(work.launch.map_or(work.begin, |launch| launch.begin));
         let gap = self.devices.gap_before(place.device, work).filter(|_| !hides_work);
-        let gap =
-            gap.filter(|gap| !recording::resumed_between(&self.facts.edges, process, gap.begin, gap.end));
         if let Some(gap) = gap {
-            let thread = work.launch.and_then(|launch| self.layout.places.get(launch.track as usize));
-            let mut thread = thread.and_then(|place| self.threads.get_mut(place.thread as usize));
-            if let Some(thread) = &mut thread {
+            if let Some(thread) = self.threads.get_mut(thread as usize) {
                 thread.advance(work.begin, &self.devices.cuts[machine as usize]);
             }
-            let makeup = self.gaps.add(gap, work, thread.as_deref());
-            self.symptoms.add_gap(&gap, &makeup, work, bytes);
-            self.devices.count_as_idle(&gap);
+            self.add_gap(gap, work, thread, is_steady.then_some(is_first_use));
         }
         self.gaps.add_latency(work, gap.as_ref(), &mut self.budgets.quantiles);
-        self.symptoms.add_work(work, bytes);
+        if is_steady {
+            self.symptoms.add_work(work, place.device);
+        }
+        self.turns.add_work(work, thread, place.device);
         self.devices.add(place.device, machine, work, bytes);
         if let Some(share) = self.devices.shares.get_mut(place.share as usize) {
             share.add(work, bytes);
+        }
+        if let (Kind::COMMUNICATION, Some(rank)) = (work.kind, self.ranks.get_mut(place.rank as usize)) {
+            rank.first_exchange_ns =
+                if rank.exchanges == 0 { work.duration() } else { rank.first_exchange_ns };
+            rank.exchanges += 1;
+        }
+    }
+
+    /// Each recorded part of `whole` is a gap. In the steady state, `first_use` says whether `work` is new.
+    #[inline]
+    fn add_gap(&mut self, whole: Gap, work: &Event, thread: u32, first_use: Option<bool>) {
+        let never = Pauses::default();
+        let pauses =
+            self.pauses.get(self.catalog.tracks[work.track as usize].process as usize).unwrap_or(&never);
+        for (begin, end) in pauses.recorded(whole.begin, whole.end) {
+            let gap = Gap { begin, end, ..whole };
+            let (awaited, thread) = (self.turns.awaited_in(&gap, thread), self.threads.get(thread as usize));
+            self.gaps.add(gap, work, thread, awaited);
+            self.devices.count_as_idle(&gap);
+            let Some(is_first_use) = first_use else { continue };
+            let begin = awaited.map_or(begin, |(other, until)| {
+                self.symptoms.add_turn(&Gap { end: until, ..gap }, other);
+                until
+            });
+            self.symptoms.add_gap(&Gap { begin, ..gap }, work, thread, is_first_use);
         }
     }
 
@@ -233,11 +290,17 @@ impl<'a> Sweep<'a> {
             true => Stage::Host,
             false => Stage::HostOrCall,
         };
+        // Without its model and address, which the table of GPUs has.
+        let device_name = |device: u32| {
+            let name = catalog.tracks[layout.devices[device as usize].track as usize].name.as_str();
+            name.split(" (").next().unwrap_or(name).to_owned()
+        };
         let describe = |cause: Cause, function: Option<u32>| {
             let (stage, activity) = match cause {
                 Cause::Host(activity) if activity.call.is_some() => (Stage::Host, activity),
                 Cause::Host(activity) => (on_host(activity.path), activity),
                 Cause::Queued => (Stage::Queued, Activity::NOTHING),
+                Cause::OtherGpu(_) => (Stage::OtherGpu, Activity::NOTHING),
                 Cause::Unknown => (Stage::Unknown, Activity::NOTHING),
             };
             Blame {
@@ -247,34 +310,53 @@ impl<'a> Sweep<'a> {
                     .call
                     .map(|(id, _)| tables[id.table as usize].rows[id.row as usize].name.clone()),
                 function: function.map(|frame| catalog.frames[frame as usize].function.into()),
+                awaited_gpu: if let Cause::OtherGpu(device) = cause {
+                    Some(device_name(device))
+                } else {
+                    None
+                },
             }
         };
         let recorded_ns = recording::recorded_ns(catalog, self.facts);
         let devices = self.devices.finish(catalog, self.facts, layout, recorded_ns);
         let indices: HashMap<_, _> = devices.iter().map(|(index, _)| *index).zip(0..).collect();
         let device_index = |device| indices.get(&device).copied().unwrap_or(NONE);
+        let mut steps = self.steps.and_then(|steps| steps.finish(catalog, groups));
+        if let Some(steps) = &mut steps {
+            let recurring =
+                self.symptoms.idle.iter().filter(|(_, cost)| 2 * cost.count >= steps.steady.count);
+            let greatest = recurring.max_by_key(|(_, cost)| cost.ns);
+            steps.idle_cause =
+                greatest.map(|(activity, _)| describe(activity.map_or(Cause::Queued, Cause::Host), None));
+        }
         let mut analysis = Analysis {
+            ranks: Ranks::new(layout, &self.ranks, &self.devices.shares, &tables, steps.is_some()),
             begin_ns: catalog.begin.saturating_sub(self.facts.run_begin),
             wall_ns: catalog.end.saturating_sub(catalog.begin),
             recorded_ns,
             events: self.events,
             blocked_ns: self.blocked_ns,
-            steps: self.steps.and_then(|steps| steps.finish(catalog, groups)),
+            steps,
             findings: Vec::new(),
             idle: self.gaps.finish(self.facts, describe, device_index),
             devices: devices.into_iter().map(|(_, device)| device).collect(),
             memory: self.memory.finish(catalog, self.facts.run_begin, |path| paths.names(path, groups)),
             tables: Vec::new(),
             range_tree,
-            ranks: Ranks::new(layout, &self.ranks, &self.devices.shares, &tables),
             profile: self.samples.finish(catalog),
             trackers: self.trackers.into_trackers(catalog),
             counters: self.counters.into_counters(catalog),
             marks: series::marks(self.marks, groups),
         };
-        let describe_wait =
-            |path, call| describe(Cause::Host(Activity { path, call: Some((call, Effect::Waits)) }), None);
-        analysis.findings = findings::find(&analysis, &self.symptoms, describe_wait);
+        let name = |id: RowId| tables[id.table as usize].rows[id.row as usize].name.clone();
+        let judge = Judge {
+            analysis: &analysis,
+            symptoms: &self.symptoms,
+            start_up_calls: self.start_up_calls.into_iter().map(|(id, ns)| (name(id), ns)).collect(),
+            describe: &|activity| describe(Cause::Host(activity), None),
+            device_name: &device_name,
+        };
+        analysis.findings = judge.findings();
         analysis.tables = spans::in_order(tables);
         analysis
     }

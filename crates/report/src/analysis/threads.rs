@@ -10,6 +10,7 @@ pub enum Effect {
     Waits,
     /// It hands work to a device.
     Submits,
+    Allocates,
     Other,
 }
 

@@ -162,6 +162,9 @@ pub fn repeated_ranges(tree: &[RangeNode], rows: usize) -> [Grid; 2] {
 pub fn blame(blame: &Blame) -> String {
     let ranges = innermost(&blame.ranges);
     let doing = match blame.stage {
+        Stage::OtherGpu => {
+            return format!("waiting for {}", blame.awaited_gpu.as_deref().unwrap_or_default());
+        }
         Stage::Queued => "launched, not yet started",
         Stage::Unknown => "launch not recorded",
         Stage::Host => blame.call.as_deref().unwrap_or("host code"),

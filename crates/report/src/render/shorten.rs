@@ -72,7 +72,7 @@ fn number_what_is_still_alike(names: &[&str], short: &mut [String], width: usize
 }
 
 /// Leaves out ever more, the least telling first.
-fn shorten(name: &str, width: usize) -> String {
+pub fn shorten(name: &str, width: usize) -> String {
     if name.width() <= width {
         return name.into();
     }

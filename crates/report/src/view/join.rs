@@ -1,6 +1,7 @@
 //! Makes events of items, which must come in order of time: gives each its ranges, and work its launch.
 
 use super::CaptureView;
+use super::helpers::Helpers;
 use super::index::{is_kernel, is_part, keeps_device_busy};
 use super::interleaving::Interleaving;
 use super::item::{Decoded, Detail, Item, flag};
@@ -60,6 +61,7 @@ pub struct Joiner<'v> {
     pub names: Names<'v>,
     /// By track.
     nestings: Vec<Nesting>,
+    helpers: Helpers,
     in_flight: HashMap<LaunchKey, InFlight>,
     references: References,
     spare_words: Vec<Vec<u64>>,
@@ -75,6 +77,7 @@ impl<'v> Joiner<'v> {
             tracks: tables.catalog.tracks.as_slice(),
             names: Names::new(&tables.words, &tables.word_ids, view.counters.as_ref()),
             nestings: tables.catalog.tracks.iter().map(|_| Nesting::default()).collect(),
+            helpers: Helpers::new(&tables.catalog.tracks, tables.catalog.processes.len()),
             in_flight: HashMap::default(),
             references: References::default(),
             spare_words: Vec::new(),
@@ -231,6 +234,7 @@ impl<'v> Joiner<'v> {
     #[inline(always)]
     fn nest(&mut self, event: &mut Event, item: &Item) -> bool {
         let is_range = event.kind == Kind::RANGE && event.shape == Shape::SPAN;
+        let adopted = self.helpers.adopt(event, &mut self.nestings);
         let Some(nesting) = self.nestings.get_mut(event.track as usize) else { return false };
         let nests = !matches!(self.tracks[event.track as usize].role, TrackRole::QUEUE | TrackRole::DEVICE);
         nesting.advance(event.begin);
@@ -239,6 +243,10 @@ impl<'v> Joiner<'v> {
             nesting.make_room_for_detached(event.end);
         }
         event.path = if is_range { self.names.path(nesting.path(), event.group) } else { nesting.path() };
+        if let Some((path, is_selected)) = adopted {
+            event.path = path;
+            nesting.selected_until = nesting.selected_until.max(if is_selected { event.end } else { 0 });
+        }
         if event.shape == Shape::SPAN && nests && !event.is_detached {
             nesting.enter(event.end, event.path);
         } else if is_range && nests && (item.is(flag::STOPPED_AT_HOME) || !item.is(flag::DETACHED)) {

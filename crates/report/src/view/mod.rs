@@ -11,6 +11,7 @@ mod device_facts;
 mod facts;
 mod filter;
 mod gather;
+mod helpers;
 mod index;
 mod interleaving;
 mod item;

@@ -148,8 +148,21 @@ fn a_pause_is_not_idle_time() {
     let analysis = script.report().analysis;
     assert_eq!(
         (analysis.recorded_ns, analysis.idle.total_ns, analysis.devices[0].busy_share),
-        (200 * US, 0, 0.9)
+        (200 * US, 10 * US, 0.9)
     );
+}
+
+#[test]
+fn a_pause_is_subtracted_from_the_gap_around_it() {
+    let (mut script, rank) = Script::alone();
+    script.kernel(rank, "before", 0, 10..100);
+    script.range(rank, "load", 500..900, |_| {});
+    script.kernel(rank, "after", 900, 905..1000);
+    script.facts.edges = [(150, false), (500, true)]
+        .map(|(us, is_recording)| Edge { time: us * US, process: NONE, is_recording })
+        .into();
+    let expected = [("load".into(), "", 400), (String::new(), "", 50), (String::new(), "launch", 5)];
+    assert_eq!(causes(&script.report()), expected);
 }
 
 #[test]

@@ -73,6 +73,12 @@ impl Script {
         Rank { thread, queues: [(); 2].map(|()| self.track(TrackRole::QUEUE, device, process, device)) }
     }
 
+    pub fn second_gpu(&mut self, rank: Rank) -> Rank {
+        let (process, device) = (self.tracks[rank.thread as usize].process, self.tracks.len() as u32);
+        self.track(TrackRole::DEVICE, NONE, NONE, device);
+        Rank { queues: [(); 2].map(|()| self.track(TrackRole::QUEUE, device, process, device)), ..rank }
+    }
+
     pub fn second_thread(&mut self, rank: Rank) -> Rank {
         let TrackInfo { parent, process, .. } = self.tracks[rank.thread as usize];
         Rank { thread: self.track(TrackRole::THREAD, parent, process, NONE), ..rank }

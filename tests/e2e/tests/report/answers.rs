@@ -1,11 +1,7 @@
-use crate::{MS, find, json, list, number, row, run};
+use crate::{MS, find, json, list, number, problems, row, run};
 use e2e::{Hip, Program, Scratch};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
-
-fn problems(report: &Value) -> Vec<&str> {
-    list(&report["findings"]).iter().filter_map(|finding| finding["problem"].as_str()).collect()
-}
 
 #[test]
 fn planted_kernels_and_a_planted_gap_are_found_exactly() {

@@ -2,6 +2,7 @@
 
 mod answers;
 mod diff;
+mod findings;
 mod html;
 mod memory;
 mod names;
@@ -51,4 +52,8 @@ fn row<'a>(report: &'a Value, table: &str, name: &str) -> &'a Value {
 #[track_caller]
 fn number(value: &Value) -> u64 {
     value.as_u64().unwrap_or_else(|| panic!("{value} is not a count"))
+}
+
+fn problems(report: &Value) -> Vec<&str> {
+    list(&report["findings"]).iter().filter_map(|finding| finding["problem"].as_str()).collect()
 }

@@ -22,6 +22,18 @@ fn the_peak_has_its_allocations_and_what_was_not_freed_is_listed() {
 }
 
 #[test]
+fn a_failed_allocation_comes_first() {
+    let scratch = Scratch::new();
+    let script = format!("malloc={MIB} push=cache malloc={} pop a=1", 1u64 << 44);
+    let summary = play(&scratch, "-d out", &script).succeeds().stderr;
+    let line = summary.lines().skip_while(|line| !line.starts_with("Wall time")).nth(1).unwrap();
+    assert!(
+        line.starts_with("failed: hipMalloc of 16.0 TiB in \"cache\"") && line.ends_with("held 1.00 MiB"),
+        "{summary}"
+    );
+}
+
+#[test]
 fn a_kernel_has_a_row_for_each_shape_with_its_occupancy() {
     let scratch = Scratch::new();
     play(&scratch, "-d out -f none", "repeat=3 blocks=2 a=10 blocks=512 a=700 end").succeeds();

@@ -12,7 +12,7 @@ pub use survey::Survey;
 pub use timer::Timer;
 
 use super::distribution::{Durations, Lengths};
-use super::idle::CauseRow;
+use super::idle::Blame;
 use crate::view::Facts;
 use anyhow::{Context, Result, ensure};
 use rocprof_rs_plugin_api::view::{Event, Source};
@@ -54,8 +54,8 @@ pub struct Steps {
     pub lengths: Lengths,
     /// What the steady steps did, in all.
     pub work: StepWork,
-    /// The greatest cause of idle time after start-up.
-    pub idle_cause: Option<CauseRow>,
+    /// The greatest cause of idle time that recurs in them.
+    pub idle_cause: Option<Blame>,
     /// The length of each step; of very many, the longest of every `series_stride`.
     pub series_ns: Vec<u64>,
     pub series_stride: u64,
