@@ -49,7 +49,7 @@ pub struct Finding {
 pub struct Judge<'a> {
     pub analysis: &'a Analysis,
     pub symptoms: &'a Symptoms,
-    /// The calls before the steady state, by name, with their time.
+    /// The calls before the steady state, by name, with their time on each thread.
     pub start_up_calls: Vec<(String, u64)>,
     /// Puts what a thread did into words.
     pub describe: &'a dyn Fn(Activity) -> Blame,
@@ -283,9 +283,15 @@ impl Judge<'_> {
         }
         let mut calls: Vec<_> =
             self.start_up_calls.iter().filter(|(_, ns)| share(*ns, at_stake_ns) >= LARGE).collect();
-        calls.sort_by_key(|(name, ns)| (Reverse(*ns), name));
-        let calls: Vec<_> =
-            calls.iter().take(3).map(|(name, ns)| format!("{} in {name}", time(*ns))).collect();
+        // Threads start side by side, so the slowest stands for all.
+        calls.sort_by_key(|(name, ns)| (name, Reverse(*ns)));
+        calls.dedup_by(|a, b| a.0 == b.0);
+        calls.sort_by_key(|(_, ns)| Reverse(*ns));
+        let calls: Vec<_> = calls
+            .iter()
+            .take(3)
+            .map(|(name, ns)| format!("{} in {name}", time(at_stake_ns.min(*ns))))
+            .collect();
         let text = format!(
             "Start-up and first use take {} ({} of the run){}{}.",
             time(at_stake_ns),

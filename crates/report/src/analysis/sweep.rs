@@ -41,8 +41,8 @@ pub struct Sweep<'a> {
     turns: Turns,
     /// By process.
     pauses: Vec<Pauses>,
-    /// The time in calls before the steady state.
-    start_up_calls: HashMap<RowId, u64>,
+    /// The time in calls before the steady state, by thread.
+    start_up_calls: HashMap<(RowId, u32), u64>,
     has_work_begun: bool,
     samples: Samples,
     trackers: Series,
@@ -184,7 +184,7 @@ impl<'a> Sweep<'a> {
             if self.is_steady(call.begin) {
                 self.symptoms.add_call(call, place.thread);
             } else if !waits {
-                let ns = self.start_up_calls.entry(id).or_default();
+                let ns = self.start_up_calls.entry((id, place.thread)).or_default();
                 *ns = ns.saturating_add(call.duration());
             }
             let effect = match call.kind {
@@ -200,7 +200,7 @@ impl<'a> Sweep<'a> {
     /// Whether something that a thread began at `time` comes after start-up.
     #[inline]
     fn is_steady(&self, time: u64) -> bool {
-        self.steps.as_ref().map_or(self.has_work_begun, |steps| steps.is_steady(time))
+        self.steps.as_ref().map_or(self.has_work_begun, |steps| time > steps.steady_from())
     }
 
     #[inline]
@@ -254,8 +254,9 @@ impl<'a> Sweep<'a> {
             self.gaps.add(gap, work, thread, awaited);
             self.devices.count_as_idle(&gap);
             let Some(is_first_use) = first_use else { continue };
-            let begin = awaited.map_or(begin, |(other, until)| {
-                self.symptoms.add_turn(&Gap { end: until, ..gap }, other);
+            let begin = begin.max(self.steps.as_ref().map_or(0, Timer::steady_from)).min(end);
+            let begin = awaited.filter(|&(_, until)| until > begin).map_or(begin, |(other, until)| {
+                self.symptoms.add_turn(&Gap { begin, end: until, ..gap }, other);
                 until
             });
             self.symptoms.add_gap(&Gap { begin, ..gap }, work, thread, is_first_use);
@@ -352,7 +353,7 @@ impl<'a> Sweep<'a> {
         let judge = Judge {
             analysis: &analysis,
             symptoms: &self.symptoms,
-            start_up_calls: self.start_up_calls.into_iter().map(|(id, ns)| (name(id), ns)).collect(),
+            start_up_calls: self.start_up_calls.into_iter().map(|((id, _), ns)| (name(id), ns)).collect(),
             describe: &|activity| describe(Cause::Host(activity), None),
             device_name: &device_name,
         };

@@ -48,7 +48,7 @@ const redrawAll = () => redraws.forEach(redraw => redraw());
 function chart(title, hint, height, draw, describe) {
   const parent = document.getElementById('charts');
   add(add(parent, 'h2', title), 'small', hint);
-  const canvas = add(parent, 'canvas');
+  const canvas = add(add(parent, 'figure'), 'canvas');
   canvas.style.height = height + 'px';
   canvas.setAttribute('role', 'img');
   canvas.setAttribute('aria-label', title);

@@ -52,7 +52,7 @@ fn parts(steps: &Steps, has_several_gpus: bool) -> String {
     let text = parts.into_iter().filter(|&(_, ns)| ns > 0).map(part).collect::<Vec<_>>().join(", ");
     match &steps.idle_cause {
         Some(cause) if idle_ns > 0 => {
-            format!("{text}, led by: {}", elide(&blame(cause), NAME_WIDTH))
+            format!("{text}; its main cause: {}", elide(&blame(cause), NAME_WIDTH))
         }
         _ => text,
     }

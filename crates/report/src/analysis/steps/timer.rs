@@ -32,7 +32,6 @@ pub struct Timer {
     /// The one that has yet to close.
     next: Step,
     closed: u64,
-    /// When the last step of start-up closed.
     steady_from: u64,
     busy_until: u64,
     ended: u64,
@@ -70,10 +69,10 @@ impl Timer {
         }
     }
 
-    /// Whether something that a thread began at `time` comes after start-up.
+    /// When the last step of start-up closed; the end of time, until it has.
     #[inline]
-    pub fn is_steady(&self, time: u64) -> bool {
-        time > self.steady_from
+    pub fn steady_from(&self) -> u64 {
+        self.steady_from
     }
 
     #[inline]
