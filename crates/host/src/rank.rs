@@ -64,6 +64,11 @@ pub fn from_environment() -> Option<Rank> {
     from_variables(|name| std::env::var(name).ok())
 }
 
+/// Whether the variable of this name gives a rank or a job's size.
+pub fn depends_on(name: &[u8]) -> bool {
+    LAUNCHERS.iter().any(|launcher| [launcher.rank, launcher.size].map(str::as_bytes).contains(&name))
+}
+
 fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Option<Rank> {
     let number = |name: &str| variable(name)?.parse::<u32>().ok();
     let place = |launcher: &Launcher| {

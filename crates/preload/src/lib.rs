@@ -7,6 +7,7 @@ mod environment;
 mod exec;
 mod loader;
 mod next;
+mod rank;
 mod room;
 mod seccomp;
 
@@ -28,6 +29,7 @@ extern "C" fn construct() {
     unsafe { environment::take_back_additions() };
     exec::find_next_functions();
     loader::find_next_functions();
+    rank::find_next_functions();
     seccomp::find_next_functions();
     rocprof_rs_host::start_in_program();
 }

@@ -16,6 +16,8 @@ const EDGE_ATTEMPTS: usize = 10_000;
 /// Definitions wait in memory until the first event, so a process that records nothing leaves no file.
 pub struct Recorder {
     destination: Destination,
+    /// As it was when the process started.
+    identity: Identity,
     /// Kept after they are written, for the child of a fork. They have a lock of their own, which a child can
     /// take though the fork has left a thread behind that was writing them out.
     records: RwLock<Vec<(Reach, &'static [u64])>>,
@@ -77,10 +79,11 @@ impl Recorder {
         let process = RandomState::new().hash_one((identity.pid, crate::clock::now()));
         let destination =
             Destination { folder, control, process, pid: identity.pid, boot: identity.machine.boot() };
-        records.insert(0, (Reach::None, Definition::Process(identity).encode().leak()));
+        records.insert(0, (Reach::None, Definition::Process(identity.clone()).encode().leak()));
         let stream = Some(Stream::new(destination, DEFINITIONS_STREAM, 2));
         Box::leak(Box::new(Self {
             destination,
+            identity,
             records: RwLock::new(records),
             definitions: Mutex::new(Log { written: 0, stream }),
             streams_made: AtomicU32::new(DEFINITIONS_STREAM),
@@ -113,6 +116,21 @@ impl Recorder {
         let record = definition.encode().leak();
         self.records.write().unwrap_or_else(PoisonError::into_inner).push((reach, record));
         if reach == Reach::None || self.is_open.load(SeqCst) {
+            self.open();
+        }
+    }
+
+    /// The rank that the process started with.
+    pub fn first_rank(&self) -> Option<u32> {
+        self.identity.rank
+    }
+
+    /// Defines the process anew, with this rank or else its first. It allocates and locks.
+    pub fn set_rank(&self, rank: Option<u32>) {
+        let identity = Identity { rank: rank.or(self.identity.rank), ..self.identity.clone() };
+        let record = Definition::Process(identity).encode().leak();
+        self.records.write().unwrap_or_else(PoisonError::into_inner).push((Reach::None, record));
+        if self.is_open.load(SeqCst) {
             self.open();
         }
     }

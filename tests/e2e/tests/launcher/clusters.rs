@@ -71,6 +71,22 @@ fn workers_with_the_variables_of_torchrun_are_named_in_order() {
 }
 
 #[test]
+fn workers_that_set_their_own_ranks_have_them() {
+    let scratch = Scratch::new();
+    for method in ["spawn", "fork"] {
+        run(&scratch, &[])
+            .arg(e2e::python())
+            .arg(e2e::source("launcher/own_ranks.py"))
+            .arg(method)
+            .succeeds();
+        let report = scratch.rocprof(["report", "out", "--json"]).succeeds().stdout;
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        let ranks = report["ranks"]["each"].as_array().unwrap_or_else(|| panic!("{report}"));
+        assert_eq!(Vec::from_iter(ranks.iter().map(|each| &each["rank"])), [0, 1], "{method}");
+    }
+}
+
+#[test]
 fn only_the_chosen_ranks_record() {
     let scratch = Scratch::new();
     let output =
