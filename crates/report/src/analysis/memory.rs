@@ -4,6 +4,7 @@
 //! says which allocation that is, and in which ranges.
 
 use super::sum;
+use crate::view::Facts;
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::Key;
 use rocprof_rs_plugin_api::view::{Catalog, Event, NONE};
@@ -173,14 +174,21 @@ impl Holdings {
     }
 
     /// `ranges` names those of a path.
-    pub fn finish(self, catalog: &Catalog, run_begin: u64, ranges: impl Fn(u32) -> Vec<String>) -> Memory {
+    pub fn finish(self, catalog: &Catalog, facts: &Facts, ranges: impl Fn(u32) -> Vec<String>) -> Memory {
+        let run_begin = facts.run_begin;
+        // An allocation whose release was not seen would pass for one that is alive.
+        let has_resumed =
+            facts.edges.iter().skip_while(|edge| edge.is_recording).any(|edge| edge.is_recording);
+        let lacks_calls =
+            facts.omits.calls || facts.omits.calls_outside_ranges || facts.dropped > 0 || has_resumed;
+        let listed = if lacks_calls { 0 } else { LISTED };
         let grouped = |allocations: &mut dyn Iterator<Item = &Allocation>| {
             let mut counts = HashMap::<_, u64>::default();
             allocations.for_each(|each| *counts.entry((each.bytes, each.path)).or_default() += 1);
             let mut groups: Vec<_> = counts.into_iter().collect();
             groups.sort_by_key(|&((bytes, path), count)| (Reverse(bytes.saturating_mul(count)), bytes, path));
             let row = |((bytes, path), count)| Allocations { ranges: ranges(path), bytes, count };
-            groups.into_iter().take(LISTED).map(row).collect()
+            groups.into_iter().take(listed).map(row).collect()
         };
         let mut ranks = HashMap::<u32, Vec<u32>>::default();
         for track in self.counters.keys().map(|&track| &catalog.tracks[track as usize]) {

@@ -341,7 +341,7 @@ impl<'a> Sweep<'a> {
             findings: Vec::new(),
             idle: self.gaps.finish(self.facts, describe, device_index),
             devices: devices.into_iter().map(|(_, device)| device).collect(),
-            memory: self.memory.finish(catalog, self.facts.run_begin, |path| paths.names(path, groups)),
+            memory: self.memory.finish(catalog, self.facts, |path| paths.names(path, groups)),
             tables: Vec::new(),
             range_tree,
             profile: self.samples.finish(catalog),

@@ -35,7 +35,7 @@ pub fn peaks(memory: &Memory, rows: usize) -> Grid {
         Column::text(title("GPU memory", rows, memory.gpus.len())),
         Column::figure("Peak"),
         Column::figure("At").dispensable(1),
-        Column::figure("Not freed"),
+        Column::figure("Held at end"),
     ]);
     for gpu in memory.gpus.iter().take(rows) {
         let name = gpu_name(&gpu.name, &gpu.ranks);
@@ -48,7 +48,7 @@ pub fn peaks(memory: &Memory, rows: usize) -> Grid {
 pub fn details(page: &mut Page, memory: &Memory, rows: usize) {
     page.table(allocations("Alive at the peak", memory, |gpu| &gpu.at_peak, rows));
     if memory.gpus.iter().any(|gpu| gpu.unfreed_bytes != gpu.peak_bytes) {
-        page.table(allocations("Not freed", memory, |gpu| &gpu.unfreed, rows));
+        page.table(allocations("Not freed by the end", memory, |gpu| &gpu.unfreed, rows));
     }
 }
 

@@ -19,6 +19,7 @@ fn the_peak_has_its_allocations_and_what_was_not_freed_is_listed() {
     assert_eq!((&gpu["peak_bytes"], &gpu["unfreed_bytes"]), (&json!(40 * MIB), &json!(9 * MIB)));
     assert_eq!(gpu["at_peak"], json!([held("step", 16, 2), held("weights", 8, 1)]));
     assert_eq!(gpu["unfreed"], json!([held("weights", 8, 1), held("leak", 1, 1)]));
+    assert_eq!(json(&scratch, "report out --range leak")["memory"]["gpus"][0]["unfreed"], json!([]));
 }
 
 #[test]
