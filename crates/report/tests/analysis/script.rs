@@ -24,6 +24,13 @@ pub struct Rank {
 #[derive(Clone, Copy)]
 pub struct Launched(&'static LaunchInfo<'static>, u32);
 
+impl Launched {
+    /// For the piece of its work that has this number.
+    pub fn part(self, part: u32) -> Self {
+        Self(Box::leak(Box::new(LaunchInfo { part, ..self.0.clone() })), self.1)
+    }
+}
+
 #[derive(Default)]
 pub struct Script {
     processes: Vec<ProcessInfo<'static>>,

@@ -48,16 +48,20 @@ fn an_optimizer_marks_the_steps_that_no_range_does() {
 }
 
 #[test]
-fn two_graphs_that_take_turns_are_one_step() {
+fn two_graphs_that_run_side_by_side_are_one_step() {
     let steps = found(|script, rank, at| {
-        for (at, nodes) in [(at, 3), (at + 500, 4)] {
-            let replay = script.call(rank, Kind::LAUNCH, "replay", at..at + 5);
-            for at in (0..nodes).map(|node| at + 10 + 100 * node) {
-                script.work(replay, rank.queues[0], Kind::KERNEL, "k", at..at + 90).parts = nodes as u32;
+        for (queue, nodes) in [(0, 3), (1, 4)] {
+            let replay = script.call(rank, Kind::LAUNCH, "replay", at + 5 * queue..at + 5 * queue + 5);
+            for node in 0..nodes {
+                // The later replay starts first in some turns.
+                let at = at + 20 + 100 * u64::from(node) + 10 * ((queue + at / 1000) % 2);
+                script
+                    .work(replay.part(node), rank.queues[queue as usize], Kind::KERNEL, "k", at..at + 90)
+                    .parts = nodes;
             }
         }
     });
-    assert_eq!(steps, Some((Graph, 10, 1000)));
+    assert!(matches!(steps, Some((Graph, 10, 990..=1010))), "{steps:?}");
 }
 
 #[test]

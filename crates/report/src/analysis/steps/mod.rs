@@ -15,7 +15,8 @@ use super::distribution::{Durations, Lengths};
 use super::idle::Blame;
 use crate::view::Facts;
 use anyhow::{Context, Result, ensure};
-use rocprof_rs_plugin_api::view::{Event, Source};
+use rocprof_rs_plugin_api::Kind;
+use rocprof_rs_plugin_api::view::{Catalog, Event, Source};
 use serde::Serialize;
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
@@ -136,6 +137,13 @@ fn identity(kernel: &Event) -> u64 {
         }
         id => id.into(),
     }
+}
+
+/// Whether it is the first piece of work of a launch that has several, as a graph's replay has.
+#[inline]
+fn begins_a_replay(work: &Event, catalog: &Catalog) -> bool {
+    let is_launch = |operation: u32| catalog.operations[operation as usize].kind == Kind::LAUNCH;
+    work.parts > 1 && work.launch.is_some_and(|launch| launch.part == 0 && is_launch(launch.operation))
 }
 
 /// When the host handed the work over, as far as is known.

@@ -1,6 +1,6 @@
 //! Looks at a bounded part of a run, to choose what its steps are.
 
-use super::{Closer, FEWEST_STEPS, Rule, StepSource, identity, launch_time, period};
+use super::{Closer, FEWEST_STEPS, Rule, StepSource, begins_a_replay, identity, launch_time, period};
 use crate::analysis::layout::{Class, Layout};
 use crate::analysis::named::Groups;
 use crate::analysis::sum;
@@ -25,8 +25,7 @@ struct Kernel {
     ns: u64,
     identity: u64,
     path: u32,
-    /// Of a graph: how many pieces its replay has, and whether this is the first of its kernels.
-    replay: Option<(u32, bool)>,
+    is_in_graph: bool,
 }
 
 #[derive(Default)]
@@ -36,8 +35,8 @@ struct Process {
     waits: Vec<u64>,
     /// By path and track: the beginnings and ends.
     ranges: HashMap<(u32, u32), Vec<[u64; 2]>>,
-    /// By launching track, its latest replay.
-    replays: HashMap<u32, u64>,
+    /// When each was launched, and how many pieces of work it has.
+    replays: Vec<(u64, u64)>,
 }
 
 #[derive(Default)]
@@ -74,7 +73,10 @@ impl Survey {
             }
             !survey.is_partial()
         })?;
-        survey.processes.iter_mut().for_each(|process| process.kernels.sort_by_key(|kernel| kernel.launched));
+        for process in &mut survey.processes {
+            process.kernels.sort_by_key(|kernel| kernel.launched);
+            process.replays.sort_unstable();
+        }
         Ok(survey)
     }
 
@@ -88,14 +90,22 @@ impl Survey {
         else {
             return;
         };
+        if begins_a_replay(span, catalog) {
+            process.replays.push((launch_time(span), span.parts.into()));
+        }
         match role.class {
             Class::Kernel => {
                 let launched = launch_time(span);
-                let replay = span.launch.filter(|_| span.parts > 1).map(|launch| {
-                    (span.parts, process.replays.insert(launch.track, launched) != Some(launched))
-                });
+                let is_in_graph = span.parts > 1;
                 let (end, ns, path) = (span.end, span.duration(), span.path);
-                process.kernels.push(Kernel { launched, end, ns, identity: identity(span), path, replay });
+                process.kernels.push(Kernel {
+                    launched,
+                    end,
+                    ns,
+                    identity: identity(span),
+                    path,
+                    is_in_graph,
+                });
             }
             Class::Range if span.path != NONE && !span.is_unfinished => {
                 self.groups.refresh(batch, span.group);
@@ -219,31 +229,32 @@ impl Process {
     }
 
     fn by_launches(&self, index: u32) -> Option<(Rule, Vec<u64>)> {
-        let in_graphs =
-            sum(self.kernels.iter().filter(|kernel| kernel.replay.is_some()).map(|kernel| kernel.ns));
+        let in_graphs = sum(self.kernels.iter().filter(|kernel| kernel.is_in_graph).map(|kernel| kernel.ns));
         let by_graphs = (in_graphs >= self.kernel_ns() / 2).then(|| self.by_replays(index));
         by_graphs.flatten().or_else(|| self.by_kernels(index))
     }
 
     /// Where the host waits tells the turns of a loop apart, even if all its launches look alike.
-    fn symbols(&self, launches: &[&Kernel], symbol: impl Fn(&Kernel) -> u64) -> Vec<u64> {
+    fn with_waits(&self, launches: &[(u64, u64)]) -> Vec<u64> {
         let waits_before = |time| self.waits.partition_point(|&wait| wait < time);
-        let next = launches.iter().skip(1).map(|next| next.launched).chain([u64::MAX]);
-        let is_awaited = |kernel: &Kernel, next| waits_before(next) > waits_before(kernel.launched);
-        launches
-            .iter()
-            .zip(next)
-            .map(|(kernel, next)| symbol(kernel) << 1 | u64::from(is_awaited(kernel, next)))
-            .collect()
+        let next = launches.iter().skip(1).map(|&(time, _)| time).chain([u64::MAX]);
+        let marked = |(&(time, symbol), next): (&(u64, u64), u64)| {
+            symbol << 1 | u64::from(waits_before(next) > waits_before(time))
+        };
+        launches.iter().zip(next).map(marked).collect()
+    }
+
+    /// `launches` are times, each with a symbol for what was launched.
+    fn period(&self, launches: &[(u64, u64)]) -> Option<(usize, usize)> {
+        period::find(&self.with_waits(launches))
+            .or_else(|| period::find(&Vec::from_iter(launches.iter().map(|launch| launch.1))))
     }
 
     fn by_replays(&self, index: u32) -> Option<(Rule, Vec<u64>)> {
-        let replays: Vec<_> =
-            self.kernels.iter().filter(|kernel| matches!(kernel.replay, Some((_, true)))).collect();
-        let symbols = self.symbols(&replays, |kernel| kernel.replay.map_or(0, |(parts, _)| parts.into()));
-        let (start, length) = period::find(&symbols).unwrap_or((0, 1));
-        let (start, every) = (start % length, length as u32);
-        let begin = replays.get(start)?.launched;
+        let (start, length) = self.period(&self.replays).unwrap_or((0, 1));
+        // Replays that differ only in their size, as a prompt's does, are steps too.
+        let (start, every) = (if length == 1 { 0 } else { start }, length as u32);
+        let begin = self.replays.get(start)?.0;
         let rule = Rule {
             source: StepSource::Graph,
             process: index,
@@ -252,19 +263,20 @@ impl Process {
             begin,
             warm_up: 1,
         };
-        with_closings(rule, replays[start..].iter().copied())
+        with_closings(rule, self.replays[start..].iter())
     }
 
     fn by_kernels(&self, index: u32) -> Option<(Rule, Vec<u64>)> {
-        let kernels: Vec<_> = self.kernels.iter().collect();
-        let names: Vec<_> = kernels.iter().map(|kernel| kernel.identity).collect();
-        let with_waits = period::find(&self.symbols(&kernels, |kernel| kernel.identity));
-        let (start, length) = with_waits.or_else(|| period::find(&names))?;
-        let identity = names[start + length - 1];
-        let every = names[start..start + length].iter().filter(|&&other| other == identity).count() as u32;
-        let (closer, begin) = (Closer::Kernel { identity }, kernels[start].launched);
+        let kernels: Vec<_> = self.kernels.iter().map(|kernel| (kernel.launched, kernel.identity)).collect();
+        let (start, length) = self.period(&kernels)?;
+        let identity = kernels[start + length - 1].1;
+        let closers = |kernels: &[(u64, u64)]| {
+            Vec::from_iter(kernels.iter().copied().filter(|kernel| kernel.1 == identity))
+        };
+        let every = closers(&kernels[start..start + length]).len() as u32;
+        let (closer, begin) = (Closer::Kernel { identity }, kernels[start].0);
         let rule = Rule { source: StepSource::Kernels, process: index, closer, every, begin, warm_up: 1 };
-        with_closings(rule, kernels[start..].iter().copied().filter(|kernel| kernel.identity == identity))
+        with_closings(rule, closers(&kernels[start..]).iter())
     }
 
     /// How many of the steps that close at these times are start-up.
@@ -285,8 +297,8 @@ impl Process {
     }
 }
 
-fn with_closings<'a>(rule: Rule, closers: impl Iterator<Item = &'a Kernel>) -> Option<(Rule, Vec<u64>)> {
+fn with_closings<'a>(rule: Rule, closers: impl Iterator<Item = &'a (u64, u64)>) -> Option<(Rule, Vec<u64>)> {
     let every = rule.every as usize;
-    let closings: Vec<_> = closers.skip(every - 1).step_by(every).map(|kernel| kernel.launched).collect();
+    let closings: Vec<_> = closers.skip(every - 1).step_by(every).map(|closer| closer.0).collect();
     (closings.len() >= FEWEST_STEPS).then_some((rule, closings))
 }

@@ -1,6 +1,6 @@
 //! Times the steps of a run as its events pass, in bounded memory.
 
-use super::{Closer, Rule, StepWork, Steps, identity, launch_time};
+use super::{Closer, Rule, StepWork, Steps, begins_a_replay, identity, launch_time};
 use crate::analysis::distribution::{Budget, Distribution};
 use crate::analysis::named::Groups;
 use crate::analysis::recording::Pauses;
@@ -26,7 +26,8 @@ pub struct Timer {
     rule: Rule,
     pauses: Pauses,
     closers: u32,
-    latest_replay: u64,
+    /// The latest of their times. Work on two GPUs need not start in the order of its launches.
+    closing: u64,
     /// The steps that have closed and may get more work.
     open: VecDeque<Step>,
     /// The one that has yet to close.
@@ -51,7 +52,7 @@ impl Timer {
             rule,
             pauses: Pauses::of(facts, rule.process),
             closers: 0,
-            latest_replay: u64::MAX,
+            closing: 0,
             open: VecDeque::new(),
             next: Step::default(),
             closed: 0,
@@ -86,10 +87,20 @@ impl Timer {
             {
                 self.count_closer(event.begin, event.end);
             }
-            (Kind::KERNEL | Kind::COMMUNICATION | Kind::COPY | Kind::FILL, _)
+            (Kind::KERNEL | Kind::COMMUNICATION | Kind::COPY | Kind::FILL | Kind::BARRIER, closer)
                 if catalog.tracks[event.track as usize].process == self.rule.process =>
             {
-                self.add_work(event);
+                if event.kind != Kind::BARRIER {
+                    self.add_work(event);
+                }
+                let closes = match closer {
+                    Closer::Replay => begins_a_replay(event, catalog),
+                    Closer::Kernel { identity: closer } => identity(event) == closer,
+                    Closer::Range { .. } => false,
+                };
+                if closes {
+                    self.count_closer(launch_time(event), launch_time(event));
+                }
             }
             _ => {}
         }
@@ -112,18 +123,6 @@ impl Timer {
         self.busy_until = self.busy_until.max(work.end);
         step.work.kernels += u64::from(is_kernel);
         step.end = step.end.max(work.end);
-        let closes = match self.rule.closer {
-            Closer::Replay if is_kernel && work.parts > 1 => {
-                let is_new = self.latest_replay == u64::MAX || launched > self.latest_replay;
-                self.latest_replay = if is_new { launched } else { self.latest_replay };
-                is_new
-            }
-            Closer::Kernel { identity: closer } => is_kernel && identity(work) == closer,
-            _ => false,
-        };
-        if closes {
-            self.count_closer(launched, launched);
-        }
     }
 
     fn count_closer(&mut self, begin: u64, time: u64) {
@@ -131,11 +130,12 @@ impl Timer {
             (self.rule.begin, self.last_end) = (begin, begin);
         }
         self.closers += u32::from(time >= self.rule.begin);
+        self.closing = self.closing.max(time);
         if self.closers < self.rule.every {
             return;
         }
         self.closers = 0;
-        let closed = self.open.back().map_or(time, |last| last.closed.max(time));
+        let closed = self.closing;
         let step = std::mem::take(&mut self.next);
         self.open.push_back(Step { closed, end: step.end.max(closed), ..step });
         self.closed += 1;
