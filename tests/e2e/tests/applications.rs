@@ -1,6 +1,8 @@
 //! Real applications on the emulator. Each must do what it does unprofiled, and have every kernel in its trace.
 
 use e2e::{Cmd, Dispatch, Hip, Program, Scratch, assert_same_kernels, installed, python, source};
+use serde_json::Value;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -49,8 +51,8 @@ impl Application {
 
     /// Returns the program's output and its kernels.
     #[track_caller]
-    fn check(self) -> (Vec<String>, Vec<Dispatch>) {
-        let Self { scratch, command, .. } = &self;
+    fn check(&self) -> (Vec<String>, Vec<Dispatch>) {
+        let Self { scratch, command, .. } = self;
         let unprofiled = self.output_of(scratch.command(&command[0]).args(&command[1..]), "unprofiled");
         let profiler = scratch.rocprof(["run", "-d", "out", "-o", "app", "-f", "csv", "--"]);
         assert_eq!(self.output_of(profiler.args(command), "profiled"), unprofiled);
@@ -58,6 +60,20 @@ impl Application {
         assert_eq!(ran.len(), scratch.dispatches("unprofiled").len());
         assert_same_kernels(&scratch.traced_kernels("out/app_kernel_trace.csv"), &ran);
         (unprofiled, ran)
+    }
+
+    /// The report of the checked run, which must name each of `kernels` as `c++filt` does, where that can.
+    #[track_caller]
+    fn report_with_gnu_names(&self, kernels: &[Dispatch]) -> Value {
+        let report = self.scratch.rocprof(["report", "out", "--json"]).succeeds().stdout;
+        let report: Value = serde_json::from_str(&report).unwrap();
+        let symbols = BTreeSet::from_iter(kernels.iter().map(|kernel| kernel.symbol.trim_end_matches(".kd")));
+        let names = self.scratch.command("c++filt").args(symbols).succeeds().stdout;
+        let rows = report["tables"][0]["rows"].as_array().unwrap();
+        for name in names.lines().filter(|name| name.ends_with(')')) {
+            assert!(rows.iter().any(|row| row["name"] == name), "{name}");
+        }
+        report
     }
 }
 
@@ -85,6 +101,16 @@ fn check_llama(llama: Application, gpus: u32) {
             "GPU {gpu} did too little"
         );
     }
+    let report = llama.report_with_gnu_names(&kernels);
+    // The first tokens are a warm-up, and some of those run without a graph.
+    assert!((49..=53).contains(&report["steps"]["count"].as_u64().unwrap()), "{}", report["steps"]);
+    let findings = report["findings"].to_string();
+    assert!(!findings.contains("small_copies") && !findings.contains("sync_in_loop"), "{findings}");
+    let causes = report["idle"]["causes"].as_array().unwrap();
+    assert_eq!(
+        causes.iter().filter(|cause| cause["stage"] == "other_gpu").count(),
+        if gpus == 2 { 2 } else { 0 }
+    );
 }
 
 #[test]
