@@ -113,6 +113,7 @@ fn shortcomings(facts: &Facts) -> Vec<String> {
         (facts.dropped > 0, "events were dropped"),
         (facts.sessions.iter().any(|session| session.has_evicted), "earlier events were discarded"),
         (!facts.missing_work.is_empty(), "device records are missing"),
+        (!facts.untimed_work.is_empty(), "some device work has no times"),
     ];
     let losses = losses.into_iter().filter(|&(is_so, _)| is_so).map(|(_, what)| what.to_owned());
     endings(facts)

@@ -142,7 +142,7 @@ impl Charts {
             // The least work must show.
             let percent =
                 |&ns: &u64| (100.0 * ns as f64 * slices.count as f64 / length as f64).ceil().min(100.0) as u8;
-            let is_shown = lane.busy_until > 0 && !facts.omits.work;
+            let is_shown = lane.busy_until > 0 && !facts.hides_work_of(device);
             Some(Gpu {
                 name: name_of(catalog, device, &devices),
                 busy_percent: lane.busy_ns.iter().filter(|_| is_shown).map(percent).collect(),

@@ -173,6 +173,9 @@ impl<'v> Joiner<'v> {
             self.last_id = self.last_id.max(event.id);
             let length = event.duration();
             [event.begin, event.end] = self.view.opened.filter.cut(item, event.begin, event.end);
+            if event.duration() < length && matches!(event.kind, Kind::COPY | Kind::FILL) {
+                keep_rate(event, length, arena);
+            }
             if operation.tracker != NONE && event.shape == Shape::SPAN {
                 let measure = self.measure_of(event, operation.tracker, length);
                 events.push(measure);
@@ -413,6 +416,15 @@ impl<'v> Joiner<'v> {
             self.spare_words.push(entry.remove().field_words);
         }
         Some(is_selected)
+    }
+}
+
+/// What a selection has left of a copy of `length` moves its share of the bytes.
+#[cold]
+fn keep_rate<'a>(copy: &mut Event<'a>, length: u64, arena: &'a Bump) {
+    if let Some(bytes) = copy.field(Key::BYTES).and_then(|bytes| bytes.as_u64()) {
+        let share = u128::from(bytes) * u128::from(copy.duration()) / u128::from(length);
+        copy.fields = replace(arena, &copy.fields, Key::BYTES, Some(share as u64)).into();
     }
 }
 

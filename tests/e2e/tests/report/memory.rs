@@ -27,7 +27,7 @@ fn a_failed_allocation_comes_first() {
     let scratch = Scratch::new();
     let script = format!("malloc={MIB} push=cache malloc={} pop a=1", 1u64 << 44);
     let summary = play(&scratch, "-d out", &script).succeeds().stderr;
-    let line = summary.lines().skip_while(|line| !line.starts_with("Wall time")).nth(1).unwrap();
+    let line = summary.lines().take_while(|line| !line.is_empty()).last().unwrap();
     assert!(
         line.starts_with("failed: hipMalloc of 16.0 TiB in \"cache\"") && line.ends_with("held 1.00 MiB"),
         "{summary}"
