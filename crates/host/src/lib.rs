@@ -24,5 +24,5 @@ pub use environment::PRELOAD;
 pub use rocprof_rs_capture::programs::Obstacle;
 pub use runtime::{
     Host, Recording, SESSION_VARIABLE, deep_binding, descendants, find_sanitizer, flush_before_leaving,
-    look_up, may_map_memory, remote, seccomp, start_in_program, update_rank,
+    may_map_memory, next_function, remote, seccomp, start_in_program, update_rank,
 };

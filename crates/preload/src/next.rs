@@ -20,7 +20,7 @@ impl Next {
 
     pub fn find(&self) -> *mut c_void {
         if self.known().is_null() {
-            self.0.store(rocprof_rs_host::look_up(libc::RTLD_NEXT, self.1).unwrap_or_default(), Relaxed);
+            self.0.store(rocprof_rs_host::next_function(self.1).unwrap_or_default(), Relaxed);
         }
         self.known()
     }

@@ -87,8 +87,8 @@ unsafe fn pass_on(call: c_long, [a, b, c, ..]: [usize; 6], make_call: impl FnOnc
     let confinement = match (!is_strict).then(|| unsafe { &*(c as *const libc::sock_fprog) }) {
         None => Confinement::Strict,
         Some(program) if program.filter.is_null() => return make_call(),
-        // SAFETY: as above.
         Some(program) => {
+            // SAFETY: as above.
             Confinement::Filter(unsafe { std::slice::from_raw_parts(program.filter, program.len.into()) })
         }
     };

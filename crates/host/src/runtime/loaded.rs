@@ -27,13 +27,18 @@ struct Relocation {
 }
 
 /// `dlsym`, except that a failure is not what the program's next `dlerror` gives.
-pub fn look_up(handle: *mut c_void, name: &CStr) -> Option<*mut c_void> {
-    // SAFETY: the loader checks the handle, and the name ends in a null.
+pub(super) fn look_up(handle: *mut c_void, name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the host passes only the loader's own handles, and the name ends in a null.
     unsafe {
         let found = libc::dlsym(handle, name.as_ptr());
         libc::dlerror();
         Some(found).filter(|found| !found.is_null())
     }
+}
+
+/// The definition that this library's own hides.
+pub fn next_function(name: &CStr) -> Option<*mut c_void> {
+    look_up(libc::RTLD_NEXT, name)
 }
 
 /// Visits the libraries in the order of their loading.

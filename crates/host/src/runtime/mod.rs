@@ -26,7 +26,7 @@ mod valgrind;
 
 pub use fork::may_map_memory;
 pub use launcher::Recording;
-pub use loaded::look_up;
+pub use loaded::next_function;
 pub use own_rank::update_rank;
 pub use program::{SESSION_VARIABLE, start_in_program};
 pub use sanitizers::find as find_sanitizer;

@@ -102,11 +102,11 @@ unsafe extern "C" fn enter<const SLOT: usize>(value: Pointer) {
 
 extern "C" fn begin<const SLOT: usize>(argument: Pointer, stack_end: u64) -> Start {
     let start = Start { routine: CALLBACKS[SLOT].load(SeqCst), argument };
-    // SAFETY: the state is new.
     quietly(|| {
-        Thread::new(start, own_stack_size())
-            .into_iter()
-            .for_each(|thread| unsafe { thread::start_own(thread, stack_end) })
+        if let Some(thread) = Thread::new(start, own_stack_size()) {
+            // SAFETY: the state is new.
+            unsafe { thread::start_own(thread, stack_end) };
+        }
     });
     start
 }

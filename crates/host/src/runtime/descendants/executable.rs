@@ -64,7 +64,7 @@ impl Requirements {
 
 /// The path of this process's `libgcc_s`.
 fn unwinder() -> Option<&'static [u8]> {
-    let function = crate::look_up(libc::RTLD_DEFAULT, c"_Unwind_Resume")?;
+    let function = crate::runtime::loaded::look_up(libc::RTLD_DEFAULT, c"_Unwind_Resume")?;
     // SAFETY: zeros are a valid `Dl_info`, and the name that it gets lasts as long as the library.
     unsafe {
         let mut found = std::mem::zeroed();
