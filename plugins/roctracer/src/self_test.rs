@@ -7,7 +7,7 @@ use crate::work::last_kernel_ns;
 use crate::{calls, queues};
 use libloading::os::unix::Library;
 use rocprof_rs_plugin_api::Result;
-use rocprof_rs_plugin_api::anyhow::{Context, ensure};
+use rocprof_rs_plugin_api::anyhow::{Context, bail, ensure};
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::mem::ManuallyDrop;
 use std::ptr::null;
@@ -18,7 +18,10 @@ const SOURCE: &CStr = c"extern \"C\" __global__ void self_test_planted(unsigned 
     for (volatile unsigned long round = 0; round < rounds; round = round + 1) {}
 }";
 const ROUNDS: u64 = 1_000_000;
-const LAUNCHES: usize = 7;
+/// On a busy machine the events often enclose a pause as well, so the comparison is repeated until this many agree.
+const AGREEMENTS: usize = 3;
+const MOST_ATTEMPTS: usize = 200;
+const TOLERANCE: f64 = 0.1;
 
 /// HIP must not be unloaded before the process exits.
 fn open(stem: &str) -> Result<ManuallyDrop<Library>> {
@@ -72,11 +75,11 @@ pub fn time_kernels() -> Result<()> {
 
     call!(hip.hipModuleLoadData(&mut module => *mut u64, code.as_ptr() => *const u8));
     call!(hip.hipModuleGetFunction(&mut kernel => *mut u64, module => u64, c"self_test_planted".as_ptr() => Text));
-    let ([mut start, mut stop], mut measured) = ([0; 2], Vec::new());
+    let ([mut start, mut stop], mut agreements, mut closest) = ([0; 2], 0, (0.0, f64::MAX));
     call!(hip.hipEventCreate(&mut start => *mut u64));
     call!(hip.hipEventCreate(&mut stop => *mut u64));
     let (arguments, mut milliseconds) = ([&ROUNDS as *const u64], 0.0);
-    for _ in 0..LAUNCHES {
+    for _ in 0..MOST_ATTEMPTS {
         // The first keeps the GPU busy while the others are submitted, so that the events enclose nothing else.
         for event in [start, stop] {
             call!(hip.hipModuleLaunchKernel(
@@ -90,23 +93,19 @@ pub fn time_kernels() -> Result<()> {
         queues::drain(Duration::from_secs(1));
         let ours =
             last_kernel_ns().context("a kernel ran, but its times could not be taken from its queue")?;
-        measured.push((ours as f64, f64::from(milliseconds) * 1e6));
+        let (ours, hips) = (ours as f64 / 1e3, f64::from(milliseconds) * 1e3);
+        agreements += usize::from(difference((ours, hips)) <= TOLERANCE);
+        if agreements == AGREEMENTS {
+            return Ok(());
+        }
+        closest = std::cmp::min_by(closest, (ours, hips), |&a, &b| difference(a).total_cmp(&difference(b)));
     }
-    compare(&measured)
+    let (ours, hips) = closest;
+    bail!(
+        "kernel times cannot be trusted here: at best, one took {ours:.0} µs by its queue and {hips:.0} µs by hipEventElapsedTime"
+    )
 }
 
-/// Takes nanoseconds by the queue and by HIP's events. The events enclose the kernel, so they can only give more,
-/// and on a busy machine at times much more.
-fn compare(measured: &[(f64, f64)]) -> Result<()> {
-    const TOLERANCE: f64 = 0.1;
-    let share = |&(ours, hips): &(f64, f64)| ours / hips;
-    let &(ours, hips) =
-        measured.iter().max_by(|a, b| share(a).total_cmp(&share(b))).context("nothing was timed")?;
-    ensure!(
-        (ours / hips - 1.0).abs() <= TOLERANCE,
-        "a kernel took {:.1} µs by its queue, but {:.1} µs by hipEventElapsedTime, so kernel times cannot be trusted here",
-        ours / 1e3,
-        hips / 1e3
-    );
-    Ok(())
+fn difference((ours, hips): (f64, f64)) -> f64 {
+    (ours / hips).ln().abs()
 }

@@ -211,6 +211,8 @@ fn doctor_traces_a_kernel_and_colours_only_on_request() {
     let doctor = || scratch.rocprof(["doctor"]).gpu(Hip::V6).env("LD_LIBRARY_PATH", Hip::V6.library_dir());
     let output = doctor().run();
     assert!(output.stdout.contains("ok    roctracer: the self-test traced"), "{output}");
+    let output = doctor().env("FAKE_GPU_ZERO_TIMES", "1").fails();
+    assert!(output.stdout.contains("its times could not be taken from its queue"), "{output}");
     assert!(doctor().env("CLICOLOR_FORCE", "1").run().stdout.contains('\x1b'));
     assert!(!doctor().env("CLICOLOR_FORCE", "1").env("NO_COLOR", "1").run().stdout.contains('\x1b'));
     assert!(!doctor().arg("--quiet").run().stdout.contains("ok  "));
