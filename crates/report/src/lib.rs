@@ -1,5 +1,7 @@
 //! The view of a capture, and the tables that are made from it.
 
+#![forbid(unsafe_code)]
+
 pub mod analysis;
 mod circumstances;
 pub mod device_notes;

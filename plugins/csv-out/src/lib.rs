@@ -1,5 +1,7 @@
 //! Writes the CSV files that rocprofv3 writes, with its names, headers and values.
 
+#![forbid(unsafe_code)]
+
 mod agents;
 mod outputs;
 mod row;

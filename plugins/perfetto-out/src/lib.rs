@@ -3,6 +3,8 @@
 //! Each track that has events gets a packet sequence of its own. Its packets then need not name the track,
 //! their times are small steps, and a span's end can be written without regard to other tracks.
 
+#![forbid(unsafe_code)]
+
 mod proto;
 mod samples;
 mod sequence;

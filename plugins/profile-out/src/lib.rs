@@ -1,5 +1,7 @@
 //! Writes two profiles: CPU time by sampled call stack, and GPU time by range stack and kernel.
 
+#![forbid(unsafe_code)]
+
 mod collect;
 mod flame_graph;
 mod folded;

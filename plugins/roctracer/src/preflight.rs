@@ -2,7 +2,6 @@
 
 use crate::options::Options;
 use crate::runtime::devices;
-use crate::work::kernel_filter::KernelFilter;
 use rocprof_rs_plugin_api::{Doctor, Launch, Preflight, Result, Severity};
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -27,7 +26,7 @@ pub fn open_driver() -> Result<&'static str, String> {
 
 impl Preflight for Checks {
     fn before_launch(_: &mut Launch) -> Result<()> {
-        KernelFilter::new(&Options::read()?).map(drop)
+        Options::read()?.kernel_filter().map(drop)
     }
 
     fn self_test() -> Result<()> {

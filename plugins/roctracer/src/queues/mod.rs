@@ -20,7 +20,6 @@ mod timing;
 use crate::options::Options;
 use crate::runtime::{self, hsa};
 use crate::sync::{is_forked, lock, try_lock, wait_until};
-use crate::work::kernel_filter::KernelFilter;
 use crate::work::kernels::Kernels;
 use crate::work::operations::OPERATIONS;
 use collector::Collector;
@@ -75,7 +74,7 @@ pub fn install(options: &Options) -> Result<()> {
         note(Severity::Warning, text);
         return Ok(());
     }
-    registry::start_adopting(Kernels::new(KernelFilter::new(options)?));
+    registry::start_adopting(Kernels::new(options.kernel_filter()?));
     hooks::install();
     HAS_GATE.store(true, Relaxed);
     Ok(())

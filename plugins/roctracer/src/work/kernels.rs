@@ -1,6 +1,5 @@
 //! What is known about each kernel: its name, what it is for, what it uses, and whether to keep it.
 
-use super::kernel_filter::KernelFilter;
 use super::operations::OPERATIONS;
 use crate::runtime::Functions;
 use crate::runtime::code_objects::{self, KernelObject, Resources};
@@ -8,7 +7,7 @@ use crate::runtime::devices::Device;
 use crate::sync::lock;
 use foldhash::HashMap;
 use rocprof_rs_plugin_api::{Name, Operation};
-use rocprof_rs_plugin_kit::demangle;
+use rocprof_rs_plugin_kit::KernelFilter;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -131,10 +130,7 @@ impl Kernels {
                 text,
                 b"__amd_rocclr_copyBuffer" | b"__amd_rocclr_fillBufferAligned"
             ),
-            is_kept_by_name: !self.filter.goes_by_name()
-                || self
-                    .filter
-                    .keeps_name(&demangle(text).unwrap_or_else(|| String::from_utf8_lossy(text).into())),
+            is_kept_by_name: self.filter.keeps_symbol(text),
             runs: AtomicU64::new(0),
         }
     }
@@ -145,7 +141,7 @@ impl Kernels {
         let Symbol { is_kept_by_name, runs, .. } = kernel.symbol;
         *is_kept_by_name
             && kernel.operation().is_selected()
-            && self.filter.keeps_iteration(|| runs.fetch_add(1, Relaxed) + 1)
+            && (!self.filter.has_iterations() || self.filter.keeps_iteration(runs.fetch_add(1, Relaxed) + 1))
     }
 }
 

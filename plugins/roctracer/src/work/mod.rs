@@ -5,7 +5,6 @@ pub mod clock;
 pub mod geometry;
 pub mod graph;
 pub mod group;
-pub mod kernel_filter;
 pub mod kernels;
 pub mod operations;
 mod piece;
