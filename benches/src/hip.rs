@@ -65,12 +65,20 @@ pub fn launch(bench: &Bench) {
 
 pub fn graph_node(bench: &Bench) {
     let count = bench.size(1000) * GRAPH_NODES;
-    let [alone, null, _, ours, _] = compare(bench, "graph", count, measure_on_one_core);
+    let run = |command: Cmd| measure_on_one_core(command.args(["graph", &count.to_string()]).gpu(HIP));
+    // Under the idle tracer HIP 6 corrupts its heap with graphs, so that one is left out.
+    let [alone, ours] =
+        bench.best_of(7, [&|| run(bench.scratch.command(calls())), &|| run(bench.record(&[]).arg(calls()))]);
     bench.expect(OUT, "kernels", count + WARM_UP);
     for (what, figure) in [("on the calling thread", COST), ("on all threads", ALL_THREADS)] {
-        let (detail, added) =
-            (beside_others(ours[figure], null[figure], alone[figure]), ours[figure] - alone[figure]);
-        bench.row(format!("A node of a graph, {what}"), detail, added, " ns added", AtMost(100.0));
+        let detail = format!("{}; untraced {}", time(ours[figure]), time(alone[figure]));
+        bench.row(
+            format!("A node of a graph, {what}"),
+            detail,
+            ours[figure] - alone[figure],
+            " ns added",
+            AtMost(100.0),
+        );
     }
 }
 

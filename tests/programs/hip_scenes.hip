@@ -13,6 +13,7 @@ extern "C" {
 hipError_t hipDeviceGetDefaultMemPool(void**, int);
 hipError_t hipMemPoolGetAttribute(void*, int, void*);
 hipError_t hipMemcpyWithStream(void*, const void*, size_t, hipMemcpyKind, hipStream_t);
+hipError_t hipExtGetLastError();
 hipError_t hipGraphExecUpdate(hipGraphExec_t, hipGraph_t, hipGraphNode_t*, int*);
 }
 
@@ -132,6 +133,18 @@ static void waits() {
   HIP(hipStreamSynchronize(far));
 }
 
+// A wait for work that has ended, and later a copy that the stream's next kernel has to wait for.
+static void needless_wait() {
+  hipEvent_t event;
+  node<0><<<1, 64, 0, stream>>>();
+  HIP(hipEventCreate(&event)); HIP(hipEventRecord(event, stream)); HIP(hipStreamSynchronize(stream));
+  HIP(hipStreamWaitEvent(side, event));
+  node<1><<<1, 64, 0, side>>>();
+  planted<<<1, 64, 0, side>>>(100000000);
+  HIP(hipMemcpyAsync(device, pinned, 1 << 20, hipMemcpyHostToDevice, side));
+  node<2><<<1, 64, 0, side>>>();
+}
+
 // Kernels of 200 µs, back to back.
 static void busy() {
   for (int i = 0; i < count; i++) planted<<<1, 64, 0, stream>>>(200000);
@@ -187,14 +200,19 @@ static void pool() {
   printf("%lu\n", bytes);
 }
 
-// An error that is never fetched, allocations that succeed at one address, and two that fail alike.
+// An error that is never fetched, allocations that succeed at one address, and calls that fail alike.
 static void errors() {
   void* memory = nullptr;
   HIP(hipMalloc(&memory, 3000)); HIP(hipFree(memory));
   hipSetDevice(99);
-  for (int i = 0; i < 3; i++) { HIP(hipMalloc(&memory, 3000)); HIP(hipFree(memory)); }
+  for (int i = 0; i < 3; i++) {
+    HIP(hipMalloc(&memory, 3000));
+    puts(hipGetErrorName(hipExtGetLastError()));
+    HIP(hipFree(memory));
+  }
   for (int i = 0; i < 2; i++) puts(hipGetErrorName(hipMalloc(&memory, 1ull << 50)));
-  puts(hipGetErrorName(hipMemcpy(device, nullptr, 100, hipMemcpyHostToDevice)));
+  for (int i = 0; i < 2; i++) puts(hipGetErrorName(hipMemcpy(device, nullptr, 100, hipMemcpyHostToDevice)));
+  puts(hipGetErrorName(hipExtGetLastError()));
   puts(hipGetErrorName(hipGetLastError()));
 }
 
@@ -222,8 +240,10 @@ int main(int argc, char** argv) {
   const struct { const char* name; void (*play)(); } scenes[] = {
       SCENE(layers), SCENE(branches), SCENE(transfers_in_a_graph), SCENE(update), SCENE(decode), SCENE(large_graph),
       SCENE(waits), SCENE(busy), SCENE(ticks), SCENE(threads), SCENE(full_queue), SCENE(killed), SCENE(pool),
-      SCENE(errors), SCENE(batch), SCENE(bypass)};
+      SCENE(errors), SCENE(needless_wait), SCENE(batch), SCENE(bypass)};
   count = argc > 2 ? atoi(argv[2]) : 1;
+  if (getenv("PROBE_HSA"))
+    for (const char* name : {"hsa_init", "hsa_shut_down"}) ((int (*)())dlsym(RTLD_DEFAULT, name))();
   HIP(hipStreamCreate(&stream)); HIP(hipStreamCreate(&side));
   HIP(hipMalloc(&device, 1 << 20)); HIP(hipHostMalloc(&pinned, 1 << 20));
   for (const auto& scene : scenes)

@@ -146,10 +146,6 @@ impl Arguments {
         }
     }
 
-    pub fn has_output(&self) -> bool {
-        !self.output.is_null()
-    }
-
     pub fn geometry(&self) -> Option<Geometry> {
         Some(Geometry { grid: self.grid?, block: self.block })
     }
@@ -161,16 +157,16 @@ impl Arguments {
     /// What the call has made, if it succeeded. It completes the size too.
     ///
     /// HIP does not pass the result. A call that fails may leave its output as it was, but so does one that
-    /// makes the same address again: `has_made` then decides.
+    /// makes the same address again: `has_succeeded` then decides.
     ///
     /// # Safety
     /// The call must be about to return.
-    pub unsafe fn take_output(&mut self, has_made: impl FnOnce(Handle) -> bool) -> Option<Handle> {
+    pub unsafe fn take_output(&mut self, has_succeeded: impl FnOnce() -> bool) -> Option<Handle> {
         // SAFETY: the program's outputs are valid until the call returns.
         let (output, pitch) = unsafe { (read_output(self.output), read_output(self.pitch)) };
         if let Some(pitch) = pitch {
             self.scale(pitch);
         }
-        output.filter(|&made| made != 0 && (output != self.output_before || has_made(made)))
+        output.filter(|&made| made != 0 && (output != self.output_before || has_succeeded()))
     }
 }

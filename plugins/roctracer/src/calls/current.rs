@@ -9,11 +9,10 @@ use super::submitting::Submitting;
 use crate::queues;
 use crate::runtime::devices::Device;
 use crate::runtime::handlers::Outstanding;
-use crate::runtime::hsa;
 use crate::work::stream::Stream;
 use crate::work::transfer::Side;
 use arrayvec::ArrayVec;
-use rocprof_rs_plugin_api::{Field, Key, Value};
+use rocprof_rs_plugin_api::{Field, Key, Severity, Value, note};
 use std::ffi::c_int;
 use std::ops::Range;
 use std::time::Duration;
@@ -22,8 +21,6 @@ use std::time::Duration;
 const READS_DESTROYED_GRAPHS: Range<[c_int; 2]> = [7, 0]..[7, 16];
 /// How long destroying a graph then waits for its launches.
 const LONGEST_RETIREMENT: Duration = Duration::from_secs(30);
-
-const OUT_OF_MEMORY: c_int = 2;
 
 pub type Fields = ArrayVec<Field<'static>, 10>;
 
@@ -39,8 +36,6 @@ pub struct Context {
 pub struct Current {
     pub arguments: Arguments,
     pub has_span: bool,
-    /// The thread's last error on entry, where a failure has to be told.
-    pub error_before: c_int,
     /// Of a graph that is being instantiated or launched.
     pub has_kernels: bool,
     pub submitting: Submitting,
@@ -60,11 +55,8 @@ impl Context {
         *self.api.gpus.get(usize::try_from(self.tracer.library.current_device()).ok()?)?
     }
 
-    /// HIP does not pass a call's result. Up to HIP 6 each call sets the last error; from HIP 7 on an error stays
-    /// until it is fetched, so only a new one is this call's.
-    pub fn has_failed(self, error_before: c_int) -> bool {
-        let error = self.tracer.library.last_error();
-        error != 0 && (self.api.version < [7, 0] || error != error_before)
+    pub fn has_failed(self) -> bool {
+        self.tracer.library.has_failed(self.api.version[0])
     }
 }
 
@@ -72,7 +64,6 @@ impl Current {
     pub const NONE: Self = Self {
         arguments: Arguments::NONE,
         has_span: false,
-        error_before: 0,
         has_kernels: false,
         submitting: Submitting::NONE,
     };
@@ -97,9 +88,6 @@ impl Current {
         let (Tracer { library, streams, graphs, memory, .. }, operation) =
             (context.tracer, context.function.operation);
         let Arguments { object, stream, event, .. } = self.arguments;
-        if self.arguments.has_output() || matches!(role, Role::BeginsCapture | Role::UpdatesExecutable) {
-            self.error_before = library.last_error();
-        }
         let mut fields = Fields::from_iter(stream.map(|stream| address(Key::STREAM, stream)));
         match role {
             Role::DestroysStream => {
@@ -125,23 +113,22 @@ impl Current {
         if self.has_span {
             operation.enter(&fields);
         }
-        if role == Role::DestroysExecutable && READS_DESTROYED_GRAPHS.contains(&context.api.version) {
-            Outstanding::of(object).wait(LONGEST_RETIREMENT);
+        if role == Role::DestroysExecutable
+            && READS_DESTROYED_GRAPHS.contains(&context.api.version)
+            && !Outstanding::of(object).wait(LONGEST_RETIREMENT)
+        {
+            let text = format!(
+                "hipGraphExecDestroy waited {LONGEST_RETIREMENT:?} in vain for a launch of its graph. Under any tracer, \
+                 this HIP may crash once that launch ends. Let the program wait for a graph before it destroys it."
+            );
+            note(Severity::Warning, &text);
         }
     }
 
     fn leave_other(&mut self, context: Context, role: Role) {
         let Tracer { streams, graphs, memory, .. } = context.tracer;
-        let (error_before, asked) = (self.error_before, self.arguments.bytes.unwrap_or(0));
-        // An earlier lack of memory looks the same as a new one, so then only the memory itself can tell.
-        let is_new_memory = |address| {
-            let size = hsa().and_then(|hsa| hsa.allocation_size(address));
-            size.is_some_and(|size| size >= asked) && !memory.is_allocated(address)
-        };
-        let may_lack_memory = matches!(role, Role::Allocates { .. }) && error_before == OUT_OF_MEMORY;
-        let has_made = |made| !context.has_failed(error_before) && (!may_lack_memory || is_new_memory(made));
         // SAFETY: the call is about to return.
-        let made = unsafe { self.arguments.take_output(has_made) };
+        let made = unsafe { self.arguments.take_output(|| !context.has_failed()) };
         let Arguments { object, other_graph, stream, bytes, .. } = self.arguments;
         let mut fields = Fields::new();
         match (role, made) {
@@ -155,7 +142,7 @@ impl Current {
                         memory.allocate(made, bytes, gpu);
                         fields.extend([address(Key::ADDRESS, made), Field::new(Key::BYTES, bytes)]);
                     }
-                    (None, 0) if !context.has_failed(error_before) => {}
+                    (None, 0) if !context.has_failed() => {}
                     (None, bytes) => fields
                         .extend([Field::new(Key::FAILED, true), Field::new(Key::REQUESTED_BYTES, bytes)]),
                 }
@@ -172,17 +159,13 @@ impl Current {
                     .inspect(|gpu| streams.destroy_all_on(gpu))
                     .inspect(|gpu| memory.reset(gpu));
             }
-            (Role::BeginsCapture, _) if !context.has_failed(error_before) => {
-                graphs.begin_capture(context.stream(stream))
-            }
+            (Role::BeginsCapture, _) if !context.has_failed() => graphs.begin_capture(context.stream(stream)),
             (Role::EndsCapture, made) => graphs.end_capture(context.stream(stream), made),
             (Role::ClonesGraph, Some(made)) => graphs.clone_graph(object, made),
             (Role::InstantiatesGraph, Some(made)) => {
                 fields.push(Field::new(Key::GRAPH, graphs.instantiate(object, made, self.has_kernels)))
             }
-            (Role::UpdatesExecutable, _) if !context.has_failed(error_before) => {
-                graphs.update(object, other_graph)
-            }
+            (Role::UpdatesExecutable, _) if !context.has_failed() => graphs.update(object, other_graph),
             _ => {}
         }
         if matches!(role, Role::Allocates { .. } | Role::Frees)

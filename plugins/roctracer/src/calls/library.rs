@@ -26,6 +26,7 @@ macro_rules! functions {
             $($field: unsafe extern "C" fn($($argument),*) -> $result,)*
             /// Of a kernel's handle, and of its host function.
             kernel_names: [Option<KernelName>; 2],
+            take_last_result: Option<unsafe extern "C" fn() -> c_int>,
             pub path: PathBuf,
         }
 
@@ -40,6 +41,8 @@ macro_rules! functions {
                 )*
                     // SAFETY: that is the type of the second, and the first ignores a surplus argument.
                     kernel_names: ["hipKernelNameRef", "hipKernelNameRefByPtr"].map(|name| unsafe { function(&library, name) }),
+                    // SAFETY: that is its type.
+                    take_last_result: unsafe { function(&library, "hipExtGetLastError") },
                     path: path.to_owned(),
                 })
             }
@@ -89,10 +92,18 @@ impl Library {
         split_version(version)
     }
 
-    /// It leaves the error as it is, so it may be asked as a call returns too.
-    pub fn last_error(&self) -> c_int {
-        // SAFETY: it takes no arguments.
-        unsafe { (self.peek_at_error)() }
+    /// Whether the call that is about to return has failed. HIP does not pass its result, so this asks for the
+    /// thread's last error, and leaves all that the program can ask as it was.
+    pub fn has_failed(&self, major_version: c_int) -> bool {
+        // SAFETY: neither takes arguments.
+        unsafe {
+            match self.take_last_result.filter(|_| major_version >= 7) {
+                // From HIP 7 on an error stays until it is fetched, and the last call's result is kept apart.
+                // Taking a failure resets that result, and peeking sets it to the same error again.
+                Some(take_last_result) => take_last_result() != 0 && (self.peek_at_error)() != 0,
+                None => (self.peek_at_error)() != 0,
+            }
+        }
     }
 
     pub fn device_count(&self) -> c_int {

@@ -33,10 +33,6 @@ impl Memory {
         gpu.inspect(|gpu| self.count(gpu, |in_use| in_use.saturating_add(bytes)));
     }
 
-    pub fn is_allocated(&self, address: u64) -> bool {
-        lock(&self.ledger).allocations.contains_key(&address)
-    }
-
     /// Returns the allocation's size, if it is known.
     pub fn free(&self, address: u64) -> Option<u64> {
         let (bytes, gpu) = lock(&self.ledger).allocations.remove(&address)?;

@@ -58,7 +58,6 @@ impl Current {
                 handlers::set_owner(Some(Outstanding::of(arguments.object)));
                 fields.push(Field::new(Key::GRAPH, executable.graph.number));
                 (graph, self.has_kernels) = (Some(executable.graph), executable.has_kernels);
-                self.error_before = tracer.library.last_error();
             }
             Work::WaitForEvent => {
                 let awaited = tracer.streams.work_of_event(arguments.event);
@@ -91,7 +90,6 @@ impl Current {
     /// A copy's stated direction may be wrong or left to HIP, so whose the memory is counts first.
     fn describe_transfer(&mut self, context: Context, work: Work, fields: &mut Fields) -> Transfer {
         let Arguments { source, destination, bytes, copy_kind, .. } = self.arguments;
-        self.error_before = context.tracer.library.last_error();
         fields.extend(bytes.map(|bytes| Field::new(Key::BYTES, bytes)));
         if work == Work::Fill {
             self.submitting.needs_device = bytes != Some(0);
@@ -117,7 +115,7 @@ impl Current {
         let (caller, has_submitted) = caller::end_call();
         let Submitting { stream, origin, .. } = self.submitting;
         if work == Work::Kernel && has_submitted && self.arguments.event == 0 {
-            stream.inspect(|stream| stream.last_work.set(origin));
+            stream.inspect(|stream| stream.add_work(origin));
             self.has_span.then(|| context.function.operation.leave(&[]));
         } else {
             self.end_other_work(context, work, caller, has_submitted);
@@ -178,8 +176,8 @@ impl Current {
         let origin = self.submitting.origin;
         match work {
             Work::WaitForEvent if !has_work => stream.deferred_wait.set(origin),
-            Work::WaitForEvent | Work::RecordEvent => {}
-            _ if has_work => stream.last_work.set(origin),
+            Work::WaitForEvent | Work::RecordEvent if has_work => stream.deferred_wait.set(None),
+            _ if has_work => stream.add_work(origin),
             _ => {}
         }
         if work != Work::WaitForEvent && self.arguments.event != 0 {
@@ -202,7 +200,7 @@ impl Current {
             }
             _ => return None,
         };
-        if context.has_failed(self.error_before) {
+        if context.has_failed() {
             return Some(Field::new(Key::FAILED, true));
         }
         let gpu = self.submitting.stream.and_then(|stream| stream.gpu).or_else(|| context.current_gpu());

@@ -6,6 +6,7 @@ use super::{borrowed, registry, timing};
 use crate::runtime::{Functions, Signal, devices, hsa};
 use crate::sync::{lock, try_lock, wait_until};
 use crate::work::clock::{Clocks, Observed};
+use crate::work::operations::Untimed;
 use rocprof_rs_plugin_api::{guard, now};
 use std::cell::Cell;
 use std::sync::{LazyLock, Mutex};
@@ -68,6 +69,9 @@ impl Collector {
     /// Collects about `most` pieces at most, and none that are submitted meanwhile.
     pub fn collect(&mut self, queue: &Queue, most: usize) -> usize {
         let Some(hsa) = hsa() else { return 0 };
+        // Before this round's work, so that a signal which is merely late has had a round in which to fall.
+        let lost = lock(&queue.in_flight).take_lost();
+        lost.into_iter().for_each(|piece| piece.finish(Err(Untimed::UnusableSignal)));
         let (most, mut count) = (most.min(lock(&queue.in_flight).len()), 0);
         while count < most {
             lock(&queue.in_flight).take_finished(BATCH, &mut self.batch);
@@ -84,7 +88,7 @@ impl Collector {
     /// Returns the signals, armed again.
     fn finish_batch(&mut self, hsa: &Functions) -> Vec<Signal> {
         let now = now();
-        let finish = |Timed { piece, signal, submitted, seen_finished }| {
+        let finish = |Timed { piece, signal, submitted, seen_finished, .. }| {
             let gpu = piece.site.gpu;
             // SAFETY: the signal is ours. The store goes through the table, for a tool below that has borrowed it.
             let times = unsafe {

@@ -10,8 +10,6 @@ use std::collections::VecDeque;
 
 /// A signal with this attribute uses no event of the driver's, and raises no interrupt.
 const GPU_ONLY: u64 = 1;
-/// How far past running work finished work is looked for. Few kernels of one queue run at once.
-const LOOK_AHEAD: usize = 16;
 /// From this many signals on, a thread that finds none to spare collects before it makes more.
 const SIGNALS_BEFORE_COLLECTING: usize = 4096;
 
@@ -22,6 +20,9 @@ pub struct Timed {
     pub submitted: u64,
     /// When the end of a wait found it finished, or 0.
     pub seen_finished: u64,
+    index: u64,
+    /// Whether it starts only once all packets before it have ended.
+    follows_all: bool,
 }
 
 /// A kernel in an intercept queue, which gets its signal once the other tool has seen it.
@@ -37,6 +38,8 @@ pub struct InFlight {
     running: VecDeque<Timed>,
     /// Work that later work has finished before.
     overtaken: Vec<Timed>,
+    /// All packets before this one are known to have ended.
+    ended_before: u64,
     /// In the queue's order.
     pub awaited: VecDeque<Awaited>,
     /// Armed.
@@ -58,7 +61,14 @@ impl InFlight {
     /// Sees to it that the times of `piece` can be read once `packet` has run. Every packet comes here, since
     /// one that is not timed may still use a signal again.
     #[inline]
-    pub fn time(&mut self, hsa: &Functions, packet: &mut Packet, piece: Option<Piece>, is_idle: bool) {
+    pub fn time(
+        &mut self,
+        hsa: &Functions,
+        index: u64,
+        packet: &mut Packet,
+        piece: Option<Piece>,
+        is_idle: bool,
+    ) {
         let usability = (packet.signal != Signal::NONE).then(|| {
             // HIP lets the GPU and a host function each take one from a barrier's signal.
             borrowed::prepare(packet.signal, if packet.is_barrier() { 2 } else { 1 })
@@ -85,6 +95,8 @@ impl InFlight {
                         signal,
                         submitted: self.last_reading,
                         seen_finished: 0,
+                        index,
+                        follows_all: packet.follows_all(),
                     });
                     packet.signal = signal;
                 }
@@ -120,15 +132,33 @@ impl InFlight {
     /// Moves up to about `most` finished pieces to `finished`.
     pub fn take_finished(&mut self, most: usize, finished: &mut Vec<Timed>) {
         finished.extend(self.overtaken.extract_if(.., |timed| timed.has_finished()));
-        while finished.len() < most {
-            let Some(ahead) = self.running.iter().take(LOOK_AHEAD).position(Timed::has_finished) else {
-                break;
-            };
+        while finished.len() < most
+            && let Some(ahead) = self.first_finished()
+        {
             if ahead > 0 {
                 self.overtaken.extend(self.running.drain(..ahead));
             }
             finished.extend(self.running.pop_front());
         }
+        let latest = finished.iter().rfind(|timed| timed.follows_all);
+        self.ended_before = self.ended_before.max(latest.map_or(0, |timed| timed.index));
+    }
+
+    /// Work mostly finishes in order, so behind running work only a few places are tried.
+    #[inline]
+    fn first_finished(&self) -> Option<usize> {
+        let last = self.running.len().checked_sub(1)?;
+        let places =
+            std::iter::successors(Some(0), |place| Some(2 * place + 1)).take_while(|&place| place < last);
+        places.chain([last]).find(|&place| self.running[place].has_finished())?;
+        self.running.iter().position(Timed::has_finished)
+    }
+
+    /// Takes the work that has ended without completing our signal, as it would if the GPU had read its packet
+    /// before the signal was in it. The signal is not used again.
+    pub fn take_lost(&mut self) -> Vec<Piece> {
+        let is_lost = |timed: &mut Timed| timed.index < self.ended_before && !timed.has_finished();
+        self.overtaken.extract_if(.., is_lost).map(|timed| timed.piece).collect()
     }
 
     /// Takes back signals that have been armed again.
@@ -156,6 +186,7 @@ impl InFlight {
     /// For a queue that is gone, whose remaining work will never end. Its signals are not used again, since a
     /// cooperative queue is shared, and may yet run it.
     pub fn abandon(&mut self) {
+        self.ended_before = 0;
         self.awaited.clear();
         self.running.clear();
         self.overtaken.clear();

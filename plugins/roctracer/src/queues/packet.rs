@@ -43,6 +43,12 @@ impl Packet {
         matches!(self.header, [BARRIER_AND | BARRIER_OR, ..] | [VENDOR, _, VALUE_BARRIER, _])
     }
 
+    /// Its barrier bit: whether it starts only once all packets before it have ended.
+    #[inline]
+    pub fn follows_all(&self) -> bool {
+        self.header[1] & 1 != 0
+    }
+
     /// Of a barrier: whether it waits for a signal, and not only for the packets before it.
     pub fn has_dependency(&self) -> bool {
         (self.block[2], self.reserved, self.grid[0]) != (0, 0, 0)

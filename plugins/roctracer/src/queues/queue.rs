@@ -66,7 +66,7 @@ impl Entrance {
                 await_in_interceptor(in_flight, index, packet, piece);
             } else if piece.is_some() || packet.signal != Signal::NONE {
                 let mut in_flight = lock(in_flight);
-                in_flight.time(hsa, packet, piece, is_idle);
+                in_flight.time(hsa, index, packet, piece, is_idle);
                 needs_collecting = in_flight.needs_collecting();
             }
         });
@@ -165,7 +165,7 @@ impl Queue {
         if let Some(awaited) =
             in_flight.awaited.pop_front_if(|next| next.kernel_object == packet.kernel_object)
         {
-            in_flight.time(hsa, packet, awaited.piece, true);
+            in_flight.time(hsa, awaited.index, packet, awaited.piece, true);
         }
     }
 }

@@ -24,7 +24,7 @@ pub unsafe fn of_packet(
         if begin == 0 || end < begin || end == stale_end {
             return Err(Untimed::ImpossibleTimes);
         }
-        let status = (hsa.amd_profiling_get_dispatch_time)(gpu.agent, signal, &mut times);
+        let status = (hsa.amd_profiling_get_dispatch_time)(gpu.agent(), signal, &mut times);
         if status == SUCCESS { Ok(times) } else { Err(Untimed::UnusableSignal) }
     }
 }
@@ -37,6 +37,8 @@ pub unsafe fn of_copy(hsa: &Functions, signal: Signal) -> Result<Times, Untimed>
     let mut times = [0; 2];
     // SAFETY: the caller's promise.
     match unsafe { (hsa.amd_profiling_get_async_copy_time)(signal, &mut times) } {
+        // Ticks that the engine did not write come out as one and the same time.
+        SUCCESS if times[0] == times[1] => Err(Untimed::ImpossibleTimes),
         SUCCESS => Ok(times),
         _ => Err(Untimed::UnusableSignal),
     }

@@ -5,7 +5,7 @@ use rocprof_rs_plugin_api::{Field, Key, Track, TrackRole, TrackSpec, pci_address
 use std::collections::BTreeMap;
 use std::io::ErrorKind::NotFound;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 // Attributes of an HSA agent.
 const NAME: u32 = 0;
@@ -53,7 +53,8 @@ fn read_node(node: usize) -> Option<Properties> {
 }
 
 pub struct Device {
-    pub agent: Agent,
+    /// It changes if the program shuts HSA down and starts it again.
+    agent: AtomicU64,
     /// The runtime's number for it.
     pub node: u32,
     pub is_gpu: bool,
@@ -77,7 +78,7 @@ pub fn by_node(node: u32) -> Option<&'static Device> {
 }
 
 pub fn by_agent(agent: Agent) -> Option<&'static Device> {
-    all().iter().find(|device| device.agent == agent)
+    all().iter().find(|device| device.agent() == agent)
 }
 
 pub fn discover(hsa: &Functions) {
@@ -85,6 +86,10 @@ pub fn discover(hsa: &Functions) {
         let topology = topology();
         hsa.agents().into_iter().map(|agent| Device::describe(hsa, agent, &topology)).collect()
     });
+    for agent in hsa.agents() {
+        let device = hsa.agent_info(agent, DRIVER_NODE).and_then(by_node);
+        device.inspect(|device| device.agent.store(agent.0, Relaxed));
+    }
 }
 
 /// Finds the GPU that HIP describes so. The partitions of one
@@ -97,6 +102,11 @@ pub fn identify(bus_id: &str, uuid: &str, taken: &[Option<&Device>]) -> Option<&
 }
 
 impl Device {
+    #[inline]
+    pub fn agent(&self) -> Agent {
+        Agent(self.agent.load(Relaxed))
+    }
+
     /// Names a GPU by the ordinal that the program knows it by, through `runtime`.
     pub fn label(&self, ordinal: u32, runtime: &str) {
         self.is_labelled.store(true, Relaxed);
@@ -121,7 +131,7 @@ impl Device {
     fn describe(hsa: &Functions, agent: Agent, topology: &[Properties]) -> Self {
         let number = |attribute| hsa.agent_info::<u32>(agent, attribute).unwrap_or(0);
         let mut device = Self {
-            agent,
+            agent: agent.0.into(),
             node: number(DRIVER_NODE),
             is_gpu: number(DEVICE_TYPE) == GPU,
             architecture: hsa.agent_text(agent, NAME),

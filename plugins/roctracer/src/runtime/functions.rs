@@ -95,9 +95,7 @@ pub fn snapshot() -> Result<&'static Functions> {
 pub struct PointerInfo {
     size: u32,
     memory_type: u32,
-    addresses: [u64; 2],
-    bytes: u64,
-    user_data: u64,
+    addresses_size_and_user_data: [u64; 4],
     owner: Agent,
 }
 
@@ -156,10 +154,5 @@ impl Functions {
         const PINNED: u32 = 2;
         self.pointer_info(address)
             .map(|info| if info.memory_type == PINNED { Agent::default() } else { info.owner })
-    }
-
-    /// The size of the allocation that holds `address`.
-    pub fn allocation_size(&self, address: u64) -> Option<u64> {
-        self.pointer_info(address).map(|info| info.bytes)
     }
 }

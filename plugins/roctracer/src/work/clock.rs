@@ -32,6 +32,8 @@ struct Bounds {
 #[derive(Default)]
 struct Clock {
     bounds: Option<Bounds>,
+    /// How many more times have agreed with the bounds than have not.
+    support: u32,
     /// The offset and drift that the capture has.
     stored: (i64, i64),
 }
@@ -49,9 +51,16 @@ impl Clock {
         let (least, most) = (least.max(known.least), most.min(known.most));
         let tolerance =
             LONGEST_JUMP_NS + observed.seen_finished.saturating_sub(known.since) as i64 / FASTEST_DRIFT;
-        if begin == 0 || end < begin || least.saturating_sub(most) > tolerance {
+        if begin == 0 || end < begin {
             return Err(Untimed::ImpossibleTimes);
         }
+        if least.saturating_sub(most) > tolerance {
+            // If most times disagree, it was the first that was wild.
+            self.support = self.support.saturating_sub(1);
+            self.bounds.take_if(|_| self.support == 0);
+            return Err(Untimed::ImpossibleTimes);
+        }
+        self.support = self.support.saturating_add(1);
         self.bounds = Some(Bounds { least, most, ..known });
         Ok([begin, end])
     }
@@ -121,9 +130,17 @@ mod tests {
     }
 
     #[test]
+    fn a_wild_first_time_does_not_make_all_others_impossible() {
+        let mut clock = Clock::default();
+        run(&mut clock, 0, -1_000_000_000).unwrap();
+        assert_eq!([1, 2].map(|step| run(&mut clock, step * 200_000, 0).is_ok()), [false, true]);
+        assert_eq!(clock.estimate(), (0, 0));
+    }
+
+    #[test]
     fn a_wild_time_is_refused_and_moves_no_other_work() {
         let mut clock = Clock::default();
-        run(&mut clock, 0, 0).unwrap();
+        (0..3).for_each(|_| _ = run(&mut clock, 0, 0).unwrap());
         for skew in [-1_000_000_000, 1_000_000_000] {
             assert_eq!(run(&mut clock, 200_000, skew), Err(Untimed::ImpossibleTimes));
         }

@@ -97,8 +97,7 @@ impl Untimed {
             ),
             Self::UnusableSignal => (
                 "Kernels or copies whose times could not be read",
-                "Their completion signal counted other work too, was used again before it had been read, or was \
-                 not made through HSA.",
+                "Their completion signal counted other work too, was not made through HSA, or did not reach the GPU.",
             ),
             Self::BypassedQueue => (
                 "Packets that reached the GPU unseen",

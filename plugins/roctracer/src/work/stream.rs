@@ -56,6 +56,13 @@ impl Stream {
         }))
     }
 
+    /// A wait that has had no barrier by now never will: its work had ended already.
+    #[inline]
+    pub fn add_work(&self, launch: Option<Origin>) {
+        self.last_work.set(launch);
+        self.deferred_wait.set(None);
+    }
+
     /// A copy runs on the device that owns the memory, which need not be the stream's.
     #[inline]
     pub fn track(&self, gpu: &Device) -> Track {

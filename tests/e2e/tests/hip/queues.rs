@@ -158,3 +158,27 @@ fn a_hip_that_rings_the_gpu_itself_gets_no_gate_and_the_summary_says_why() {
     assert!(output.stderr.contains("since DEBUG_CLR_DIRECT_DOORBELL"), "{output}");
     assert_eq!(scratch.dispatches("log").len(), 5);
 }
+
+#[test]
+fn hsa_may_have_been_started_and_shut_down_before() {
+    // On the emulator, ROCr 6.4 finds no GPU the second time even without a profiler.
+    for hip in [Hip::V6, Hip::V7] {
+        let scratch = Scratch::new();
+        complete(&scratch, scene(&scratch, hip, &TO_CSV, "busy 10").env("PROBE_HSA", "1"));
+        assert_all_kernels(&scratch, 10);
+    }
+}
+
+#[test]
+fn kernels_that_never_complete_our_signal_are_counted_and_hold_up_no_others() {
+    let scratch = Scratch::new();
+    let tool = Program::new("hsa_drops_signals.c").shared("libdrops.so").build();
+    let output = scene(&scratch, Hip::V6, &[], "busy 100").env("HSA_TOOLS_LIB", tool).succeeds();
+    assert!(!output.stderr.contains("still busy") && !output.stderr.contains("unfinished"), "{output}");
+    let report = report(&scratch, &[]);
+    assert_eq!(
+        rows(&report["run"]["untimed_work"], &["what", "count"]),
+        ["Kernels or copies whose times could not be read 40"]
+    );
+    assert_eq!(report["devices"][0]["kernels"], 60);
+}

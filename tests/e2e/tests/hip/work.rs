@@ -198,6 +198,16 @@ fn a_wait_is_tied_to_the_work_that_it_waits_for_on_any_stream_or_gpu() {
 }
 
 #[test]
+fn a_wait_that_needed_no_barrier_is_not_given_a_later_one() {
+    for hip in Hip::EVERY {
+        let scratch = Scratch::new();
+        let (_, trace) = complete(&scratch, scene(&scratch, hip, &[], "needless_wait"));
+        let late = "select count(*) from slice where category = 'barrier' and ts > (select ts from slice where name glob 'planted*')";
+        assert_eq!(trace.count(late), 0, "{hip:?}");
+    }
+}
+
+#[test]
 fn failed_calls_are_marked_and_an_ignored_error_hides_no_allocation() {
     for hip in Hip::EVERY {
         let scratch = Scratch::new();
@@ -214,7 +224,7 @@ fn failed_calls_are_marked_and_an_ignored_error_hides_no_allocation() {
             "hipMalloc 3000  4",
             "hipMalloc 1048576  1",
             "hipMalloc 1125899906842624 1 2",
-            "hipMemcpy 100 1 1",
+            "hipMemcpy 100 1 2",
         ];
         assert_eq!(lines(trace.query(&calls)), expected, "{hip:?}");
     }
