@@ -101,7 +101,7 @@ impl Request {
             Transfer { sides: Some(self.addresses.map(Side::at)), bytes: self.bytes }
                 .completed_by(self.agents)
         });
-        let (call, is_hsa_copy) = (caller::submitting(), OPERATIONS.wants_hsa_copies());
+        let (call, is_hsa_copy) = (caller::submit_as(|call| call.cloned()), OPERATIONS.wants_hsa_copies());
         let origin = ((call.is_none() || is_hsa_copy) && control::is_recording())
             .then(|| caller::record_submission(OPERATIONS.submit_copy))
             .flatten();

@@ -29,7 +29,7 @@ impl Examiner {
     }
 
     /// The work that `packet` is, if it is to be timed. The packet must not have run.
-    #[inline]
+    #[inline(always)]
     pub fn examine(&mut self, packet: &Packet, caller: &Caller) -> Option<Piece> {
         if matches!(caller, Caller::Unrecorded) {
             None
@@ -47,14 +47,14 @@ impl Examiner {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self) -> u32 {
         use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
         static LAST: AtomicU32 = AtomicU32::new(0);
         *self.number.get_or_insert_with(|| LAST.fetch_add(1, Relaxed) + 1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn site(&mut self, stream: Option<&Stream>) -> Site {
         let (gpu, number) = (self.gpu, self.number());
         let track = match stream {
@@ -64,7 +64,7 @@ impl Examiner {
         Site { gpu, track }
     }
 
-    #[inline]
+    #[inline(always)]
     fn kernel(&mut self, packet: &Packet, kernel: &'static Kernel, caller: &Caller) -> Option<Piece> {
         let (extent, name) = (packet.extent(), kernel.symbol.name);
         let (mut is_as_called, mut node) = (false, None);
@@ -96,6 +96,7 @@ impl Examiner {
         None
     }
 
+    #[inline(never)]
     fn transfer(&mut self, packet: &Packet, kernel: &Kernel, caller: &Caller) -> Option<Piece> {
         let (site, symbol) = (self.site(caller.stream()), kernel.symbol);
         let describe = || {
@@ -108,6 +109,7 @@ impl Examiner {
         caller.transfer(site, describe)
     }
 
+    #[inline(never)]
     fn barrier(&mut self, packet: &Packet, caller: &Caller) -> Option<Piece> {
         let stream = caller.stream()?;
         match caller {

@@ -39,6 +39,8 @@ pub struct Gate<C> {
     reserved: u64,
     /// The real one.
     published: u64,
+    /// The read index when it was last asked for.
+    read: u64,
     /// One more than the highest value that the doorbell has had from us.
     rung: u64,
     /// In order.
@@ -49,12 +51,13 @@ pub struct Gate<C> {
     waiting: Option<u64>,
 }
 
-impl<C> Gate<C> {
+impl<C: Clone> Gate<C> {
     pub fn new(ring: &impl Ring) -> Self {
         let index = ring.write_index();
         Self {
             reserved: index,
             published: index,
+            read: ring.read_index(),
             rung: 0,
             pending: VecDeque::new(),
             bypassed: 0,
@@ -69,10 +72,10 @@ impl<C> Gate<C> {
     }
 
     /// Changes the program's write index, after [`write_index`](Self::write_index).
-    #[inline]
-    pub fn reserve_to(&mut self, end: u64, caller: C) {
+    #[inline(always)]
+    pub fn reserve_to(&mut self, end: u64, caller: &C) {
         if end > self.reserved {
-            self.pending.push_back(Reservation { next: self.reserved, end, caller });
+            self.pending.push_back(Reservation { next: self.reserved, end, caller: caller.clone() });
             self.reserved = end;
         } else {
             self.give_back_from(end);
@@ -109,12 +112,22 @@ impl<C> Gate<C> {
     }
 
     /// Examines each written packet once, and lets the GPU have those that no unwritten one precedes.
-    /// `examine` gets the packet's index, its caller, and whether the GPU has read all before it.
+    /// `examine` gets the packet's index, its caller, and whether the GPU is known to have read all before it.
+    /// Finding that out costs a call, which is made for the callers that `asks_if_idle`.
     ///
     /// Packets behind an unwritten one are examined too, so that each is by the time its own writer has rung.
     #[inline]
-    pub fn publish(&mut self, ring: &impl Ring, mut examine: impl FnMut(u64, &C, bool)) {
-        let read = ring.read_index();
+    pub fn publish(
+        &mut self,
+        ring: &impl Ring,
+        asks_if_idle: impl Fn(&C) -> bool,
+        mut examine: impl FnMut(u64, &C, bool),
+    ) {
+        let may_lap = self.reserved > self.read.saturating_add(ring.size());
+        if may_lap || self.pending.front().is_some_and(|first| asks_if_idle(&first.caller)) {
+            self.read = ring.read_index();
+        }
+        let read = self.read;
         if read > self.published {
             self.catch_up(read);
             ring.set_write_index(self.published.max(ring.write_index()));
@@ -123,11 +136,17 @@ impl<C> Gate<C> {
         let lap_end = read.saturating_add(ring.size());
         for Reservation { next, end, caller } in &mut self.pending {
             while *next < lap_end.min(*end) && ring.is_written(*next) {
-                guard(|| examine(*next, caller, *next == read));
+                guard(
+                    #[inline(always)]
+                    || examine(*next, caller, *next == read),
+                );
                 *next += 1;
             }
         }
-        while self.pending.pop_front_if(|first| first.next == first.end).is_some() {}
+        match self.pending.iter().position(|reservation| reservation.next < reservation.end) {
+            None => self.pending.clear(),
+            Some(done) => drop(self.pending.drain(..done)),
+        }
         while self.has_backlog() {
             self.published = match ring.batch_limit() {
                 None => self.examined(),
@@ -165,7 +184,8 @@ impl<C> Gate<C> {
 
     /// Whether a packet has been ready since the last time that this was asked, and no ring has come for it.
     pub fn is_stalled(&mut self, ring: &impl Ring) -> bool {
-        let (next, read) = (self.examined(), ring.read_index());
+        self.read = ring.read_index();
+        let (next, read) = (self.examined(), self.read);
         let is_ready = next < self.reserved.min(read.saturating_add(ring.size())) && ring.is_written(next);
         let was_ready = std::mem::replace(&mut self.waiting, is_ready.then_some(next)) == Some(next);
         (is_ready && was_ready) || read > self.published

@@ -54,21 +54,25 @@ pub fn have_been_removed() -> bool {
         .is_some_and(|entry| [entry.original, NEXT_DESTROY.get() as usize].contains(&entry.get()))
 }
 
-#[inline]
-fn reserving_caller() -> Caller {
-    let outside_hip = || {
-        let origin =
-            control::is_recording().then(|| caller::record_submission(OPERATIONS.reserve_packets))??;
-        Some(Caller::Other { origin, thread: caller::this_thread() })
-    };
-    guard(|| caller::submitting().or_else(outside_hip)).flatten().unwrap_or(Caller::Unrecorded)
+#[inline(never)]
+fn caller_outside_hip() -> Caller {
+    let record = || control::is_recording().then(|| caller::record_submission(OPERATIONS.reserve_packets))?;
+    let origin = guard(record).flatten();
+    origin.map_or(Caller::Unrecorded, |origin| Caller::Other { origin, thread: caller::this_thread() })
 }
 
 /// `None` if the queue has no gate.
-#[inline]
+#[inline(always)]
 unsafe fn reserve(handle: QueueHandle, change: impl FnOnce(u64) -> u64) -> Option<u64> {
     // SAFETY: the program is using the queue.
-    unsafe { registry::find_or_adopt(handle) }?.reserve(handle, reserving_caller(), change)
+    let queue = unsafe { registry::find_or_adopt(handle) }?;
+    caller::submit_as(
+        #[inline(always)]
+        |call| match call {
+            Some(call) => queue.reserve(handle, call, change),
+            None => queue.reserve(handle, &caller_outside_hip(), change),
+        },
+    )
 }
 
 unsafe extern "C" fn add_index(handle: QueueHandle, count: u64) -> u64 {

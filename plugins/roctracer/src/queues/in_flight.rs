@@ -60,7 +60,7 @@ impl Timed {
 impl InFlight {
     /// Sees to it that the times of `piece` can be read once `packet` has run. Every packet comes here, since
     /// one that is not timed may still use a signal again.
-    #[inline]
+    #[inline(always)]
     pub fn time(
         &mut self,
         hsa: &Functions,
@@ -174,8 +174,9 @@ impl InFlight {
     }
 
     /// From now on, work counts as submitted no earlier than `time`.
+    #[inline]
     pub fn mark(&mut self, time: u64) {
-        self.last_reading = time;
+        self.last_reading = self.last_reading.max(time);
     }
 
     pub fn has_work_from_before(&self, time: u64) -> bool {

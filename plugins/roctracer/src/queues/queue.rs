@@ -58,18 +58,31 @@ impl Entrance {
     fn publish(&mut self, in_flight: &Mutex<InFlight>) -> Leftover {
         let Self { hsa, ring, gate, examiner, .. } = self;
         let mut needs_collecting = false;
-        gate.publish(ring, |index, caller, is_idle| {
-            // SAFETY: its writer is done with it, and the GPU has not been told of it.
-            let packet = unsafe { &mut *ring.slot(index) };
-            let piece = examiner.examine(packet, caller).inspect(Piece::announce);
-            if ring.is_intercepted && packet.is_kernel() {
-                await_in_interceptor(in_flight, index, packet, piece);
-            } else if piece.is_some() || packet.signal != Signal::NONE {
-                let mut in_flight = lock(in_flight);
-                in_flight.time(hsa, index, packet, piece, is_idle);
-                needs_collecting = in_flight.needs_collecting();
-            }
-        });
+        // A replay has one reading of the clock for all its nodes.
+        let asks_if_idle = |caller: &Caller| !matches!(caller, Caller::Replay(_) | Caller::Unrecorded);
+        gate.publish(
+            ring,
+            asks_if_idle,
+            #[inline(always)]
+            |index, caller, is_idle| {
+                // SAFETY: its writer is done with it, and the GPU has not been told of it.
+                let packet = unsafe { &mut *ring.slot(index) };
+                let piece = examiner.examine(packet, caller);
+                if let Some(piece) = &piece {
+                    piece.announce();
+                }
+                if ring.is_intercepted && packet.is_kernel() {
+                    await_in_interceptor(in_flight, index, packet, piece);
+                } else if piece.is_some() || packet.signal != Signal::NONE {
+                    let mut in_flight = lock(in_flight);
+                    if let Caller::Replay(replay) = caller {
+                        in_flight.mark(replay.launched);
+                    }
+                    in_flight.time(hsa, index, packet, piece, is_idle);
+                    needs_collecting = in_flight.needs_collecting();
+                }
+            },
+        );
         Leftover { has_backlog: gate.has_backlog(), needs_collecting }
     }
 
@@ -94,11 +107,11 @@ fn await_in_interceptor(in_flight: &Mutex<InFlight>, index: u64, packet: &Packet
 
 impl Queue {
     /// Sets the program's write index to what `change` makes of it, and returns what it was.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(
         &self,
         handle: QueueHandle,
-        caller: Caller,
+        caller: &Caller,
         change: impl FnOnce(u64) -> u64,
     ) -> Option<u64> {
         let mut entrance = lock(&self.entrance);

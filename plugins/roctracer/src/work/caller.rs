@@ -61,13 +61,17 @@ pub fn end_call() -> (Option<Caller>, bool) {
     THIS_THREAD.with(|thread| (thread.caller.take(), thread.has_submitted.get()))
 }
 
-/// The HIP call that is submitting on this thread, if any.
-#[inline]
-pub fn submitting() -> Option<Caller> {
-    THIS_THREAD.with(|thread| {
-        thread.has_submitted.set(true);
-        thread.caller.borrow().clone()
-    })
+/// Gives `submit` the HIP call that this thread is in, if any. A caller is lent and not returned, since moving one
+/// about would be a good part of a launch's cost.
+#[inline(always)]
+pub fn submit_as<R>(submit: impl FnOnce(Option<&Caller>) -> R) -> R {
+    THIS_THREAD.with(
+        #[inline(always)]
+        |thread| {
+            thread.has_submitted.set(true);
+            submit(thread.caller.try_borrow().as_deref().ok().and_then(Option::as_ref))
+        },
+    )
 }
 
 /// Records a call of next to no length, which gives work that has no HIP call its thread and ranges.

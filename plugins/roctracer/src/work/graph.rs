@@ -12,7 +12,7 @@ use super::stream::{Stream, replay_track};
 use crate::runtime::devices::Device;
 use crate::sync::lock;
 use foldhash::HashMap;
-use rocprof_rs_plugin_api::{Field, Key, Name, Origin, guard};
+use rocprof_rs_plugin_api::{Field, Key, Name, Origin, guard, now};
 use std::sync::{Arc, Mutex};
 
 /// What both a captured call and its packet tell.
@@ -46,6 +46,8 @@ pub struct Captured {
     calls: Vec<CapturedCall>,
     classes: Vec<Class>,
     class_of: HashMap<Likeness, u32>,
+    /// The class of each call, and what it goes by. Most graphs are submitted in this order, which spares the map.
+    in_order: Vec<(Likeness, u32)>,
 }
 
 impl Likeness {
@@ -61,7 +63,7 @@ impl Captured {
             let only = only_stream.entry(call.likeness.by_name_alone()).or_insert(Some(call.stream));
             only.take_if(|stream| *stream != call.stream);
         }
-        let (mut classes, mut class_of) = (Vec::<Class>::new(), HashMap::default());
+        let (mut classes, mut class_of, mut in_order) = (Vec::<Class>::new(), HashMap::default(), Vec::new());
         for (call, index) in calls.iter().zip(0..) {
             let by_name = call.likeness.by_name_alone();
             let likeness = if only_stream[&by_name].is_some() { by_name } else { call.likeness };
@@ -69,11 +71,12 @@ impl Captured {
                 classes.push(Class { calls: Vec::new(), is_of_one_stream: true });
                 classes.len() as u32 - 1
             });
+            in_order.push((likeness, class));
             let class = &mut classes[class as usize];
             class.calls.push(index);
             class.is_of_one_stream &= calls[class.calls[0] as usize].stream == call.stream;
         }
-        Self { calls, classes, class_of }
+        Self { calls, classes, class_of, in_order }
     }
 }
 
@@ -88,6 +91,8 @@ pub struct Graph {
 pub struct Replay {
     pub origin: Origin,
     pub stream: Option<&'static Stream>,
+    /// When its call began.
+    pub launched: u64,
     graph: Graph,
     progress: Mutex<Progress>,
 }
@@ -114,15 +119,18 @@ pub struct Node {
 impl Replay {
     pub fn new(origin: Origin, stream: Option<&'static Stream>, graph: Graph) -> Arc<Self> {
         let progress = Progress { matched: vec![0; graph.captured.classes.len()], ..Progress::default() };
-        Arc::new(Self { origin, stream, graph, progress: Mutex::new(progress) })
+        Arc::new(Self { origin, stream, launched: now(), graph, progress: Mutex::new(progress) })
     }
 
     /// The node that is submitted next. `more_exactly` is asked if `likeness` is that of no class.
-    #[inline]
+    #[inline(always)]
     pub fn next_node(self: &Arc<Self>, likeness: Likeness, more_exactly: impl FnOnce() -> Likeness) -> Node {
-        let Captured { calls, classes, class_of } = &*self.graph.captured;
-        let class = class_of.get(&likeness).or_else(|| class_of.get(&more_exactly())).copied();
+        let Captured { calls, classes, class_of, in_order } = &*self.graph.captured;
         let mut progress = lock(&self.progress);
+        let class = match in_order.get(progress.submitted as usize) {
+            Some(&(expected, class)) if expected == likeness => Some(class),
+            _ => class_of.get(&likeness).or_else(|| class_of.get(&more_exactly())).copied(),
+        };
         progress.submitted += 1;
         let call = class.and_then(|class| {
             let matched = &mut progress.matched[class as usize];

@@ -50,6 +50,7 @@ impl Nature {
 pub struct Symbol {
     pub name: Name,
     pub nature: Nature,
+    pub operation: Operation,
     /// Whether it is the runtime's kernel for a plain buffer, whose arguments tell what it copies or fills.
     pub is_buffer_transfer: bool,
     is_kept_by_name: bool,
@@ -77,13 +78,6 @@ pub struct Kernels {
 pub struct KernelCache {
     generation: u64,
     by_object: HashMap<KernelObject, &'static Kernel>,
-}
-
-impl Kernel {
-    #[inline]
-    pub fn operation(&self) -> Operation {
-        if self.symbol.nature == Nature::Communication { OPERATIONS.communication } else { OPERATIONS.kernel }
-    }
 }
 
 impl Kernels {
@@ -123,9 +117,15 @@ impl Kernels {
     }
 
     fn symbol(&self, text: &[u8]) -> Symbol {
+        let nature = Nature::of(text);
         Symbol {
             name: Name::new(text),
-            nature: Nature::of(text),
+            nature,
+            operation: if nature == Nature::Communication {
+                OPERATIONS.communication
+            } else {
+                OPERATIONS.kernel
+            },
             is_buffer_transfer: matches!(
                 text,
                 b"__amd_rocclr_copyBuffer" | b"__amd_rocclr_fillBufferAligned"
@@ -138,9 +138,9 @@ impl Kernels {
     /// Counts a run of the kernel, and returns whether the filters keep it.
     #[inline]
     pub fn keeps_run(&self, kernel: &Kernel) -> bool {
-        let Symbol { is_kept_by_name, runs, .. } = kernel.symbol;
+        let Symbol { is_kept_by_name, operation, runs, .. } = kernel.symbol;
         *is_kept_by_name
-            && kernel.operation().is_selected()
+            && operation.is_selected()
             && (!self.filter.has_iterations() || self.filter.keeps_iteration(runs.fetch_add(1, Relaxed) + 1))
     }
 }

@@ -52,10 +52,10 @@ pub fn last_kernel_ns() -> Option<u64> {
 }
 
 impl Piece {
-    #[inline]
+    #[inline(always)]
     fn operation_and_name(&self) -> Option<(Operation, Name)> {
         Some(match &self.content {
-            Content::Kernel { kernel, .. } => (kernel.operation(), kernel.symbol.name),
+            Content::Kernel { kernel, .. } => (kernel.symbol.operation, kernel.symbol.name),
             Content::Transfer(transfer) => (transfer.operation(), Name::NONE),
             Content::HsaCopy(copy) => (OPERATIONS.hsa_copies[direction(copy.sides?)], Name::NONE),
             Content::Barrier => (OPERATIONS.barrier, Name::NONE),
@@ -64,7 +64,7 @@ impl Piece {
     }
 
     /// Stores that it has been submitted, so that it can be named if it never ends.
-    #[inline]
+    #[inline(always)]
     pub fn announce(&self) {
         match (&self.content, self.operation_and_name()) {
             (Content::PartOf(group), _) => group.announce(),

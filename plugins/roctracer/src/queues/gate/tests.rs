@@ -60,13 +60,13 @@ impl Ring for Model {
 
 fn reserve(gate: &mut Gate<char>, ring: &Model, count: u64, caller: char) {
     let first = gate.write_index(ring);
-    gate.reserve_to(first + count, caller);
+    gate.reserve_to(first + count, &caller);
 }
 
 /// Rings as a producer does, and returns the callers of the packets that were examined.
 fn ring_for(gate: &mut Gate<char>, ring: &Model, last_packet: u64) -> String {
     let mut callers = String::new();
-    gate.publish(ring, |_, &caller, _| callers.push(caller));
+    gate.publish(ring, |_| false, |_, &caller, _| callers.push(caller));
     gate.ring_for_others(ring, last_packet);
     callers
 }
@@ -103,7 +103,7 @@ fn a_panic_in_the_examination_holds_no_packet_back() {
     let gate = &mut Gate::new(&ring);
     reserve(gate, &ring, 3, 'a');
     ring.write_packets(0..3);
-    gate.publish(&ring, |index, _, _| assert_ne!(index, 1));
+    gate.publish(&ring, |_| false, |index, _, _| assert_ne!(index, 1));
     assert_eq!(ring.rings.take(), [2]);
 }
 
@@ -168,7 +168,7 @@ fn slots_that_are_given_back_are_reserved_anew() {
     let ring = Model::default();
     let gate = &mut Gate::new(&ring);
     reserve(gate, &ring, 4, 'a');
-    gate.reserve_to(1, 'a');
+    gate.reserve_to(1, &'a');
     reserve(gate, &ring, 1, 'b');
     ring.write_packets(0..2);
     assert_eq!(ring_for(gate, &ring, 1), "ab");
