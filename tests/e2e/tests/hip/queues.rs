@@ -161,12 +161,10 @@ fn a_hip_that_rings_the_gpu_itself_gets_no_gate_and_the_summary_says_why() {
 
 #[test]
 fn hsa_may_have_been_started_and_shut_down_before() {
-    // On the emulator, ROCr 6.4 finds no GPU the second time even without a profiler.
-    for hip in [Hip::V6, Hip::V7] {
-        let scratch = Scratch::new();
-        complete(&scratch, scene(&scratch, hip, &TO_CSV, "busy 10").env("PROBE_HSA", "1"));
-        assert_all_kernels(&scratch, 10);
-    }
+    // On the emulator, later releases find no GPU the second time even without a profiler.
+    let scratch = Scratch::new();
+    complete(&scratch, scene(&scratch, Hip::V6, &TO_CSV, "busy 10").env("PROBE_HSA", "1"));
+    assert_all_kernels(&scratch, 10);
 }
 
 #[test]
