@@ -56,6 +56,17 @@ fn assert_refused(library: &Path, reason: &str) {
     unselected.env("ROCPROF_RS_PLUGIN_PATH", library).succeeds();
 }
 
+/// The copy stands for plugins that are already built, so it must not follow the interface. The hash covers the
+/// name and content of each of its files.
+#[test]
+fn the_frozen_interface_is_as_it_was_released() {
+    let script =
+        "cd \"$0\" && find Cargo.toml example.toml src -type f | LC_ALL=C sort | xargs sha256sum | sha256sum";
+    let output =
+        Scratch::new().command("sh").args(["-c", script]).arg(e2e::checkout().join(INTERFACE)).succeeds();
+    assert_eq!(output.stdout, "2d81adb63e609dac7da485ad7b2b64867dd70d19b7923deb862c131ea7727471  -\n");
+}
+
 #[test]
 fn a_plugin_of_the_frozen_interface_works() {
     assert_works(&veteran());
