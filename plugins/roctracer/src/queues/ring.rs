@@ -78,11 +78,8 @@ impl Ring for HsaRing {
 
     #[inline]
     fn set_write_index(&self, index: u64) {
-        // SAFETY: the promise of `new`. A ring in device memory is write-combined, which only a fence orders.
-        unsafe {
-            std::arch::x86_64::_mm_sfence();
-            (self.hsa.queue_store_write_index_screlease)(self.handle, index);
-        }
+        // SAFETY: the promise of `new`.
+        unsafe { (self.hsa.queue_store_write_index_screlease)(self.handle, index) }
     }
 
     #[inline]
