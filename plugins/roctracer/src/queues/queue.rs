@@ -74,6 +74,7 @@ impl Entrance {
                 if ring.is_intercepted && packet.is_kernel() {
                     await_in_interceptor(in_flight, index, packet, piece);
                 } else if piece.is_some() || packet.signal != Signal::NONE {
+                    // Releasing this lock is also the fence that a write-combined ring in device memory needs.
                     let mut in_flight = lock(in_flight);
                     if let Caller::Replay(replay) = caller {
                         in_flight.mark(replay.launched);

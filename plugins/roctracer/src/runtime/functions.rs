@@ -40,8 +40,8 @@ macro_rules! functions {
                         unsafe { std::mem::transmute::<usize, unsafe extern "C" fn($($argument),*) -> $result>(address) }
                     },
                 )*
-                    // SAFETY: that is its type.
                     amd_queue_get_info: address("hsa_amd_queue_get_info")
+                        // SAFETY: that is its type.
                         .map(|address| unsafe { std::mem::transmute::<usize, QueueInfo>(address) }),
                 })
             }
