@@ -75,6 +75,7 @@ fn kernels_alone_give_steps_if_they_repeat() {
     };
     assert_eq!(turn(|at| ["a", "b", "a", "b", "c"][at as usize / 200 % 5].into()), Some((Kernels, 10, 1000)));
     assert_eq!(turn(|at| at.to_string()), None);
+    assert_eq!(turn(|at| (at / 3000).to_string()), None, "each phase has a kernel of its own");
 }
 
 #[test]

@@ -231,7 +231,14 @@ impl Process {
     fn by_launches(&self, index: u32) -> Option<(Rule, Vec<u64>)> {
         let in_graphs = sum(self.kernels.iter().filter(|kernel| kernel.is_in_graph).map(|kernel| kernel.ns));
         let by_graphs = (in_graphs >= self.kernel_ns() / 2).then(|| self.by_replays(index));
-        by_graphs.flatten().or_else(|| self.by_kernels(index))
+        // What repeats in one phase of many, as in a suite of benchmarks, is not the program's iteration.
+        let is_most_work = |(rule, closings): &(Rule, Vec<u64>)| {
+            let first = self.kernels.partition_point(|kernel| kernel.launched < rule.begin);
+            let within = &self.kernels[first..self.launches_until(closings[closings.len() - 1])];
+            2 * within.len() >= self.kernels.len()
+                || sum(within.iter().map(|kernel| kernel.ns)) >= self.kernel_ns() / 2
+        };
+        by_graphs.flatten().filter(is_most_work).or_else(|| self.by_kernels(index).filter(is_most_work))
     }
 
     /// Where the host waits tells the turns of a loop apart, even if all its launches look alike.
