@@ -22,6 +22,8 @@ const RECURRING: usize = 5;
 const RECURRING_REGULARLY: usize = 3;
 /// By chance, so many runs of one capture are faster than all of the other once in a thousand times.
 const ENOUGH_FASTER: u64 = 10;
+/// The fastest tenth of so many runs is three of them.
+const ENOUGH_FOR_A_FLOOR: u64 = 20;
 /// A busy machine seldom keeps a thread waiting for longer than this.
 const LONGEST_DELAY_NS: f64 = 100e6;
 
@@ -129,7 +131,13 @@ fn growth_on_host([before, after]: [Timed; 2], pairs: &[[f64; 2]]) -> f64 {
         before.durations.count.saturating_sub(before.lengths.count_above(fast_after[0] - least));
     let is_no_chance =
         faster_than_all >= ENOUGH_FASTER.min(before.durations.count - 1) || of_fastest > 2.0 * scatter;
-    let is_clear = of_fastest > least.max(scatter) && is_no_chance;
+    // On a very busy machine only a few runs are undisturbed, and those lie close together.
+    let [spread_before, spread_after] = [fast_before, fast_after].map(|fast| fast[1] - fast[0]);
+    let has_floor_risen = before.durations.count.min(after.durations.count) >= ENOUGH_FOR_A_FLOOR
+        && faster_than_all >= RECURRING as u64
+        && spread_before <= least
+        && of_fastest > 2.0 * least.max(spread_after);
+    let is_clear = has_floor_risen || of_fastest > least.max(scatter) && is_no_chance;
 
     let mut factors: Vec<_> = pairs.iter().map(|[before, after]| after / before).collect();
     factors.sort_by(f64::total_cmp);
