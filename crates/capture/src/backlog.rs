@@ -15,10 +15,14 @@ use crate::read::{RawWriters, files};
 pub use crate::resolved::Input;
 use crate::resolved::{DRAFT_EXTENSION, INPUT_FILE, Resolved};
 use crate::session::Session;
+use crate::write::disk_use;
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+
+/// Room for the markers and lists beside a session.
+const LAUNCHER_FILES: u64 = 32 << 10;
 
 /// One call of a resolver that is due.
 pub struct Task {
@@ -41,12 +45,12 @@ impl Task {
     }
 
     /// Stores `events`, the folder that the resolver wrote, unless the earlier result is as good.
-    pub fn commit(&self, events: &Path, lacks: BTreeSet<String>) -> Result<()> {
+    pub fn commit(&self, events: &Path, lacks: BTreeSet<String>, dropped: u64) -> Result<()> {
         if self.to_beat.as_ref().is_some_and(|earlier| lacks.len() >= earlier.len()) {
             return Ok(());
         }
         let own = Listing::of(events, files(events, ""));
-        let resolved = Resolved { input: self.input.clone(), files: Some(own), lacks };
+        let resolved = Resolved { input: self.input.clone(), files: Some(own), lacks, dropped };
         fs::write(events.join(INPUT_FILE), serde_json::to_vec(&resolved)?)?;
         match fs::rename(events, &self.target) {
             Err(_) if self.target.exists() && self.replaces => self.replace_with(events),
@@ -196,6 +200,15 @@ impl<'a> Backlog<'a> {
             Some((escaped(path), file.metadata().ok()?.len()))
         });
         &files.collect() - &self.taken.attachments
+    }
+
+    /// How many bytes the size limit leaves for the task's events.
+    pub fn room_for(&self, task: &Task) -> Option<u64> {
+        let limit = self.session.info.limit?.bytes;
+        let taken = disk_use(&self.session.dir).saturating_sub(
+            disk_use(&task.target) + disk_use(&self.draft()) * u64::from(task.target != self.draft()),
+        );
+        Some(limit.saturating_sub(taken + LAUNCHER_FILES))
     }
 
     /// A folder with the attached files of `input` and no others: the plugin's own if that will do, or `spare`.

@@ -3,15 +3,17 @@
 //! Only its owner can open it, which is what keeps others from controlling the run. No event depends on it.
 
 use crate::liveness::PageLock;
+use crate::losses::LossDetails;
 use crate::mapping::{Mapping, Shared};
 use crate::session::{Keep, SizeLimit};
+use crate::write::{Budget, disk_use};
 use anyhow::{Context, Result, ensure};
 use rustix::thread::futex;
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
@@ -58,17 +60,6 @@ pub struct Losses {
     pub cause: AtomicU64,
 }
 
-/// The size limit and its accounts.
-#[repr(C, align(64))]
-#[derive(Default)]
-pub(crate) struct Budget {
-    pub keep_first: AtomicU64,
-    pub keep_latest: AtomicU64,
-    pub used: AtomicU64,
-    pub next_file: AtomicU64,
-    pub oldest_file: AtomicU64,
-}
-
 /// How writers reach the launcher's drain.
 #[repr(C, align(64))]
 #[derive(Default)]
@@ -110,9 +101,17 @@ pub struct Page {
     pub(crate) drain: DrainSignals,
     pub board: Switchboard,
     followers: [[Follower; 16]; 32],
+    pub loss_details: LossDetails<AtomicU64>,
 }
 
 impl Page {
+    /// A page of this process alone, for a job that may write `room` bytes, or any amount.
+    pub fn private(room: Option<u64>) -> &'static Self {
+        let page: &Self = Box::leak(Box::default());
+        room.inspect(|&bytes| page.budget.set(SizeLimit { bytes, keep: Keep::First }, 0));
+        page
+    }
+
     /// The seats of followers; a free one has pid 0.
     pub fn followers(&self) -> &[Follower] {
         self.followers.as_flattened()
@@ -126,19 +125,17 @@ unsafe impl Shared for Page {}
 pub struct Control(Mapping);
 
 impl Control {
-    pub(crate) fn create(session: &Path, limit: Option<SizeLimit>) -> Result<()> {
+    pub(crate) fn create(session: &Path) -> Result<()> {
         let path = session.join(FILE);
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
         // Writing the zeros reserves the blocks, so a full disk cannot fault a later store.
         file.and_then(|mut file| file.write_all(&[0; SIZE]))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        if let Some(SizeLimit { bytes, keep }) = limit {
-            let control = Self::open(session)?;
-            let budget = &control.page().budget;
-            let account = if keep == Keep::First { &budget.keep_first } else { &budget.keep_latest };
-            account.store(bytes.max(1), Relaxed);
-        }
-        Ok(())
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Call it once the session has its own files.
+    pub(crate) fn set_limit(session: &Path, limit: SizeLimit) -> Result<()> {
+        Self::open(session).map(|control| control.page().budget.set_for_session(limit, disk_use(session)))
     }
 
     pub fn open(session: &Path) -> Result<Self> {

@@ -10,6 +10,7 @@ pub mod control;
 pub mod format;
 mod listing;
 pub mod liveness;
+pub mod losses;
 mod mapping;
 pub mod programs;
 pub mod race_detectors;

@@ -36,6 +36,9 @@ pub(crate) struct Resolved {
     /// What the resolver did not find, and would give more with.
     #[serde(default)]
     pub lacks: BTreeSet<String>,
+    /// How many of its events the size limit had no room for.
+    #[serde(default)]
+    pub dropped: u64,
 }
 
 impl Resolved {

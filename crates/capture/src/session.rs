@@ -5,7 +5,9 @@ use crate::control::{self, Control};
 use crate::format::{CHUNKS_SUFFIX, RING_SUFFIX};
 use crate::listing::Listing;
 use crate::liveness::{FileId, Liveness, Site};
+use crate::losses::LossDetails;
 use crate::read::files;
+use crate::write::remove_links;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -31,7 +33,7 @@ pub enum Keep {
     Latest,
 }
 
-/// A bound on the events that one session stores.
+/// A bound on all that one session stores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SizeLimit {
     pub bytes: u64,
@@ -80,6 +82,7 @@ pub struct SessionEnd {
     /// [`Session::finish`] fills these in from the control page, which other users cannot read.
     pub dropped: u64,
     pub drop_cause: u64,
+    pub losses: LossDetails,
 }
 
 /// What a session held when its program had ended.
@@ -141,7 +144,7 @@ impl Session {
             .and_then(|()| fs::create_dir(&dir))
             .with_context(|| format!("cannot create {}", dir.display()))?;
         let machine = Machine::this();
-        Control::create(&dir, info.limit)?;
+        Control::create(&dir)?;
         let control_id = FileId::of(&dir.join(control::FILE));
         write_json(
             &dir.join(INFO_FILE),
@@ -155,6 +158,7 @@ impl Session {
             fs::write(partial(&dir.join(END_FILE)), [b' '; 256])
                 .with_context(|| format!("cannot write in {}", dir.display()))?;
         }
+        info.limit.map_or(Ok(()), |limit| Control::set_limit(&dir, limit))?;
         Ok(Self { dir, info, machine, control_id })
     }
 
@@ -204,8 +208,11 @@ impl Session {
 
     fn write_end(&self, end: &SessionEnd, earlier: Listing) -> Result<()> {
         let [dropped, drop_cause] = Control::read_losses(&self.dir).unwrap_or([end.dropped, end.drop_cause]);
-        let end = &SessionEnd { dropped, drop_cause, ..end.clone() };
+        let end = &SessionEnd { dropped, drop_cause, losses: end.losses.updated(&self.dir), ..end.clone() };
         let is_closed = self.processes(Site::Home) == Liveness::Ended;
+        if is_closed {
+            remove_links(&self.dir);
+        }
         let mut files = self.lasting_files(is_closed);
         // What has been lost since must stay on the list.
         files.0.extend(earlier.lacking(&self.dir).map(|name| (name.to_owned(), earlier.0[name])));

@@ -7,6 +7,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 const MASK: &str = "***";
+/// Bytes of a command line that are stored.
+pub const LONGEST_COMMAND: usize = 8 << 10;
 const LONGEST_NAME: usize = 48;
 /// A name with more digits than `--fp16-layer-2` looks generated.
 const MOST_DIGITS_IN_NAME: usize = 4;
@@ -22,8 +24,12 @@ const SECRET_WORDS: [&str; 10] =
 /// replaces all but the program, its subcommand, flags' names, numbers and the names of files that exist.
 pub fn command_line(arguments: impl IntoIterator<Item: AsRef<OsStr>>, whole: bool) -> Vec<String> {
     let mut shown: Vec<String> = Vec::new();
+    let mut room = LONGEST_COMMAND;
     for argument in arguments {
-        let (argument, text) = (argument.as_ref(), as_text(argument.as_ref()));
+        let bytes = argument.as_ref().as_bytes();
+        let argument = OsStr::from_bytes(&bytes[..bytes.len().min(room)]);
+        let text = as_text(argument);
+        room = room.saturating_sub(bytes.len() + 1);
         shown.push(match &shown[..] {
             _ if whole => text,
             [] if is_path(&text) || exists(argument) => text,
@@ -31,6 +37,9 @@ pub fn command_line(arguments: impl IntoIterator<Item: AsRef<OsStr>>, whole: boo
             [program, .., flag] if flag == "-m" && is_python(program) && is_name(&text) => text,
             before => harmless_part(argument, &text, before.last().filter(|last| awaits_value(last))),
         });
+        if room == 0 {
+            break;
+        }
     }
     shown
 }

@@ -92,7 +92,10 @@ pub use glue::panics::guard;
 pub use jobs::{Doctor, Export, Exporter, Import, Importer, Launch, Preflight, Resolve, Resolver, Table};
 pub use model::{Field, Key, Kind, Name, Shape, Value};
 pub use serde_json;
-pub use services::{Severity, attachment_dir, note, now, options, program_pid, progress, write_raw};
+pub use services::{
+    Severity, attachment_dir, note, now, options, program_pid, progress, reserve_attachment,
+    write_disposable_raw, write_raw,
+};
 pub use statistics::Statistics;
 pub use tracing;
 pub use track::{Frame, Stack, Track, TrackRole, TrackSpec, label_tracks, pci_address};

@@ -54,7 +54,7 @@ pub fn progress(label: &str, done: u64, total: u64) {
 }
 
 /// Makes and returns the plugin's folder in the capture, for files that its resolver or exporter reads.
-/// All processes of a run share it, so put the pid in file names.
+/// All processes of a run share it, so put the pid in file names. [Reserve](reserve_attachment) each file first.
 pub fn attachment_dir() -> Result<PathBuf> {
     let link = link();
     let bytes = (link.services.attachment_dir)(link.plugin).into_result().map_err(|why| anyhow!("{why}"))?;
@@ -68,4 +68,19 @@ pub fn attachment_dir() -> Result<PathBuf> {
 pub fn write_raw<const N: usize>(parts: [&[u8]; N]) -> bool {
     let link = link();
     (link.events.write_raw)(link.plugin, parts.map(Into::into)[..].into())
+}
+
+/// Like [`write_raw`], for a record that later ones can do without, such as a sample.
+///
+/// A flight recorder discards the oldest of these. It keeps other raw records until their process has ended, and
+/// refuses more of them once they take half of its room.
+pub fn write_disposable_raw<const N: usize>(parts: [&[u8]; N]) -> bool {
+    let link = link();
+    let write = link.storage.map_or(link.events.write_raw, |storage| storage.write_disposable_raw);
+    write(link.plugin, parts.map(Into::into)[..].into())
+}
+
+/// Counts an attached file towards the user's size limit. Write the file only if this returns true.
+pub fn reserve_attachment(bytes: u64) -> bool {
+    link().storage.is_none_or(|storage| (storage.reserve_attachment)(bytes))
 }

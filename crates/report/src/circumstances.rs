@@ -1,8 +1,8 @@
 //! How the run went, and what its capture lacks.
 
 use crate::device_notes::{self, UnfinishedWork, UntimedWork};
-use crate::render::units::{counted, number_list};
-use crate::view::Facts;
+use crate::render::units::{counted, number_list, time};
+use crate::view::{Facts, Lost};
 use rocprof_rs_plugin_api::Severity;
 use rocprof_rs_plugin_api::view::Catalog;
 use serde::Serialize;
@@ -21,6 +21,10 @@ pub struct Run {
     pub events: u64,
     pub missing_ranks: Vec<u32>,
     pub dropped_events: u64,
+    #[serde(flatten)]
+    pub lost: Lost,
+    /// If events were dropped or discarded: from when to when none is missing, since the run began.
+    pub whole_period_ns: Option<[u64; 2]>,
     pub missing_device_records: u64,
     pub unfinished_threads: Vec<UnfinishedThread>,
     /// Each way in which it crashed or lost records, so that it cannot stand for the whole program.
@@ -38,6 +42,8 @@ pub struct UnfinishedThread {
     pub name: String,
     /// Outermost first.
     pub open_ranges: Vec<String>,
+    /// How many more are open, which lie in the middle of a long list.
+    pub unlisted_ranges: u64,
     pub last_call: Option<String>,
     /// Whether that call has not returned.
     pub in_call: bool,
@@ -81,6 +87,7 @@ impl Run {
                 tid: track.id,
                 name: track.name.into(),
                 open_ranges: thread.ranges.clone(),
+                unlisted_ranges: thread.unlisted_ranges,
                 last_call: thread.last_call.clone(),
                 in_call: thread.is_in_call,
             }
@@ -97,6 +104,8 @@ impl Run {
             events: facts.events,
             missing_ranks: facts.missing_ranks.clone(),
             dropped_events: facts.dropped,
+            lost: facts.lost,
+            whole_period_ns: whole_period_ns(facts),
             missing_device_records: crate::analysis::sum(facts.missing_work.iter().map(|work| work.records)),
             unfinished_threads: unfinished.collect(),
             incomplete: shortcomings(facts),
@@ -134,9 +143,9 @@ pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {
         warnings.push(dropped(facts));
     }
     if facts.sessions.iter().any(|session| session.has_evicted) {
-        warnings
-            .push("The size limit was reached: earlier events were discarded, and the latest kept.".into());
+        warnings.push(discarded(facts.lost));
     }
+    warnings.extend(whole_period_ns(facts).map(whole_period));
     warnings.extend(facts.missing_work.iter().map(|work| {
         let (records, launches) = (counted(work.records, "device record"), counted(work.launches, "call"));
         let call = catalog.operations[work.operation as usize].name;
@@ -170,7 +179,39 @@ fn dropped(facts: &Facts) -> String {
     } else {
         Vec::from_iter(causes).join("; ")
     };
-    format!("{} dropped: {why}.", counted(facts.dropped, "event"))
+    format!("{} dropped: {why}.", with_kernels(facts.dropped, facts.lost.dropped_kernels))
+}
+
+fn with_kernels(events: u64, kernels: u64) -> String {
+    let among = if kernels > 0 { format!(" ({} among them)", counted(kernels, "kernel")) } else { String::new() };
+    counted(events, "event") + &among
+}
+
+fn discarded(lost: Lost) -> String {
+    let parts = [
+        (lost.discarded_events, with_kernels(lost.discarded_events, lost.discarded_kernels)),
+        (lost.discarded_raw_records, counted(lost.discarded_raw_records, "raw record") + " such as samples"),
+        (lost.discarded_processes, format!("all of {}", counted(lost.discarded_processes, "earlier program"))),
+    ];
+    let parts: Vec<_> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect();
+    let what = if parts.is_empty() { "earlier events".into() } else { parts.join(", ") };
+    format!("The size limit was reached, and the latest events were kept. Discarded: {what}.")
+}
+
+fn whole_period_ns(facts: &Facts) -> Option<[u64; 2]> {
+    facts.whole_period.as_ref().map(|whole| [whole.start, whole.end].map(|time| time.saturating_sub(facts.run_begin)))
+}
+
+fn whole_period([begin, end]: [u64; 2]) -> String {
+    if begin == end {
+        return "No period of the run has all of its events, so no shares of time and no idle time are given.".into();
+    }
+    format!(
+        "No event is missing from {} to {} into the run, so shares of time and idle time are of that period. \
+         The tables count all that was kept.",
+        duration(begin),
+        duration(end)
+    )
 }
 
 /// A note for each way, other than success, in which a program ended.

@@ -1,4 +1,4 @@
-//! Feeds the decoder arbitrary streams. `docs/thread-trace.md` has the command.
+//! Feeds the decoder arbitrary streams. `scripts/fuzz` runs it.
 #![no_main]
 
 #[path = "../tests/support/mod.rs"]

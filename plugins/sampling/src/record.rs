@@ -1,7 +1,7 @@
 //! The raw records that the two samplers leave for the resolver.
 
 use crate::binary::Identity;
-use rocprof_rs_plugin_api::write_raw;
+use rocprof_rs_plugin_api::{write_disposable_raw, write_raw};
 use serde::{Deserialize, Serialize};
 
 /// Room for any record without its tail.
@@ -122,7 +122,12 @@ pub enum Record {
 impl Record {
     /// Returns whether there was room. Safe in a signal handler.
     pub fn write(&self, tail: &[u8]) -> bool {
-        postcard::to_slice(self, &mut [0; LARGEST_HEAD]).is_ok_and(|head| write_raw([head, tail]))
+        let write = if matches!(self, Self::Sample { .. } | Self::Copy(_)) {
+            write_disposable_raw
+        } else {
+            write_raw
+        };
+        postcard::to_slice(self, &mut [0; LARGEST_HEAD]).is_ok_and(|head| write([head, tail]))
     }
 
     pub fn read(bytes: &[u8]) -> Option<(Self, &[u8])> {

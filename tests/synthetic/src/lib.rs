@@ -119,7 +119,7 @@ impl Process {
             kind,
             fields: fields.iter(),
         });
-        Op { id, domain: domain_id }
+        Op::new(id, domain_id, kind)
     }
 
     pub fn track(&self, spec: TrackSpec) -> Track {

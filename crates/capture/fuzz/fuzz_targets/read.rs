@@ -1,4 +1,4 @@
-//! Reads arbitrary bytes as a capture: `cargo fuzz run --sanitizer none read`.
+//! Reads arbitrary bytes as a capture: `scripts/fuzz` runs it.
 //!
 //! Rings have no checksums, so the input goes in as their records, where it reaches the decoder, as well as whole.
 #![no_main]

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 pub const CHUNK_MAGIC: [u8; 4] = *b"RPc1";
 pub const CHUNK_BYTES: usize = 128 << 10;
+/// Under a size limit a ring begins with one slot this long, stamp included, and doubles it as it fills.
+pub const SHORTEST_SLOT: usize = 8 << 10;
 pub const HEADER_BYTES: usize = size_of::<ChunkHeader>();
 pub const PAYLOAD_WORDS: usize = (CHUNK_BYTES - HEADER_BYTES) / 8;
 /// The stream of a process that holds its definitions.

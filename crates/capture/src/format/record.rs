@@ -31,6 +31,9 @@ pub mod tag {
     pub const DEFINITION: u8 = 12;
     /// `time` is the number of bytes that follow.
     pub const RAW: u8 = 13;
+    /// The records follow that began the spans which are open, for a reader that lacks the earlier chunks.
+    /// `time` is how many spans they are.
+    pub const STILL_OPEN: u8 = 14;
 }
 
 /// The largest value of [`Head::extra`].
@@ -79,6 +82,8 @@ pub mod event_flag {
     /// The length, then the bytes.
     pub const TEXT: u64 = 1 << 13;
     pub const HIDDEN: u64 = 1 << 14;
+    /// It lets a kernel be counted without its process's definitions.
+    pub const KERNEL: u64 = 1 << 15;
 }
 
 /// A launch, by its place in the capture, so that making one needs nothing shared between threads.
@@ -110,4 +115,34 @@ impl OriginId {
 pub fn text_at(words: &[u64], position: usize) -> Option<&[u8]> {
     let (&head, rest) = words.get(position..)?.split_first()?;
     bytemuck::cast_slice(rest).get(..Head(head).extra()).filter(|_| Head(head).tag() == tag::PUSH)
+}
+
+/// Splits words into records, without regard to their meaning.
+pub(crate) struct Splitter<'a> {
+    pub words: &'a [u64],
+    pub position: usize,
+}
+
+impl<'a> Splitter<'a> {
+    pub fn new(words: &'a [u64]) -> Self {
+        Self { words, position: 0 }
+    }
+}
+
+impl<'a> Iterator for Splitter<'a> {
+    type Item = (Head, &'a [u64]);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let head = Head(*self.words.get(self.position)?);
+        let length = match head.tag() {
+            0 => return None,
+            tag::PUSH => head.extra().div_ceil(8),
+            tag::PUSH_AGAIN => 0,
+            _ => head.extra(),
+        };
+        let body = self.words.get(self.position + 1..self.position + 1 + length)?;
+        self.position += 1 + length;
+        Some((head, body))
+    }
 }

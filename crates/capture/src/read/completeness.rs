@@ -19,7 +19,15 @@ impl Completeness<'_> {
     /// A sentence for each.
     pub fn problems(&self) -> Vec<String> {
         let of_raw = self.session.raw_folders().into_iter().filter_map(|folder| self.unresolved(&folder));
-        self.missing_files().into_iter().chain(of_raw).collect()
+        let cut =
+            self.resolved.iter().filter(|(_, resolved)| resolved.dropped > 0).map(|(folder, resolved)| {
+                let plugin = plugin_of(folder).unwrap_or_default();
+                format!(
+                    "{plugin}: the size limit left no room for the last {} of its events.",
+                    resolved.dropped
+                )
+            });
+        self.missing_files().into_iter().chain(of_raw).chain(cut).collect()
     }
 
     /// The folders that have events from the raw file or folder at `path`, which begins with the plugin's folder.

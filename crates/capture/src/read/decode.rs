@@ -1,5 +1,6 @@
 //! Decodes the records of one chunk.
 
+use super::Chunk;
 use super::definitions::Definitions;
 use super::timeline::{Rate, Timeline};
 use crate::clock::Point;
@@ -80,36 +81,6 @@ pub struct Leaf {
     pub text_id: Option<u16>,
 }
 
-/// Splits words into records, without regard to their meaning.
-pub(super) struct Splitter<'a> {
-    words: &'a [u64],
-    position: usize,
-}
-
-impl<'a> Splitter<'a> {
-    pub fn new(words: &'a [u64]) -> Self {
-        Self { words, position: 0 }
-    }
-}
-
-impl<'a> Iterator for Splitter<'a> {
-    type Item = (Head, &'a [u64]);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let head = Head(*self.words.get(self.position)?);
-        let length = match head.tag() {
-            0 => return None,
-            tag::PUSH => head.extra().div_ceil(8),
-            tag::PUSH_AGAIN => 0,
-            _ => head.extra(),
-        };
-        let body = self.words.get(self.position + 1..self.position + 1 + length)?;
-        self.position += 1 + length;
-        Some((head, body))
-    }
-}
-
 pub struct Records<'a> {
     splitter: Splitter<'a>,
     definitions: &'a Definitions,
@@ -120,15 +91,17 @@ pub struct Records<'a> {
     stream: u32,
     next_launch: u64,
     depths: [u32; MOST_DOMAINS],
+    lacks_beginnings: bool,
 }
 
 impl<'a> Records<'a> {
     pub(super) fn new(
-        header: &ChunkHeader,
+        chunk: &Chunk,
         words: &'a [u64],
         definitions: &'a Definitions,
         timeline: &'a Timeline,
     ) -> Self {
+        let header = &chunk.header;
         let mut records = Self {
             splitter: Splitter::new(words),
             definitions,
@@ -139,6 +112,7 @@ impl<'a> Records<'a> {
             stream: header.stream,
             next_launch: header.first_launch,
             depths: [0; MOST_DOMAINS],
+            lacks_beginnings: chunk.is_first_kept,
         };
         records.calibrate(Point { ticks: header.ticks, nanos: header.nanos });
         records
@@ -285,6 +259,9 @@ impl<'a> Iterator for Records<'a> {
                 other => {
                     match (other, body) {
                         (tag::LEVEL, _) => self.depths[usize::from(head.operation() as u8)] = head.time(),
+                        (tag::STILL_OPEN, _) if self.lacks_beginnings => {
+                            self.splitter.position = position + 1
+                        }
                         (tag::SYNC, &[ticks, nanos, ..]) => self.calibrate(Point { ticks, nanos }),
                         _ => {}
                     }

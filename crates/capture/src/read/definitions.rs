@@ -1,6 +1,5 @@
 //! A process's definitions, gathered. After damage any of them may be missing, or refer to one that is.
 
-use super::decode::Splitter;
 use super::{Chunk, Loader};
 use crate::clock::Point;
 use crate::format::*;

@@ -20,6 +20,8 @@ pub struct Chunk {
     pub(super) words: usize,
     /// Whether records of its stream are missing just before it. Spans that were open then have lost their end.
     pub follows_gap: bool,
+    /// Whether its stream had earlier chunks, and all of them are missing.
+    pub(super) is_first_kept: bool,
 }
 
 #[derive(Clone)]
@@ -35,7 +37,8 @@ pub(super) enum Place {
 
 impl Chunk {
     pub fn is_nearly_full(&self) -> bool {
-        self.words >= PAYLOAD_WORDS * 7 / 8
+        let short_slot = HEADER_BYTES + self.words * 8 + STAMP_ROOM;
+        self.words >= PAYLOAD_WORDS * 7 / 8 || (short_slot >= SHORTEST_SLOT && short_slot.is_power_of_two())
     }
 
     pub fn sequence(&self) -> u32 {
@@ -92,7 +95,7 @@ impl Index {
 
     /// Of two copies, the longer is the later or the whole one. Between equals, one with a checksum comes last.
     fn add(&mut self, header: ChunkHeader, words: usize, place: Place) {
-        let chunk = Chunk { header, place, words, follows_gap: false };
+        let chunk = Chunk { header, place, words, follows_gap: false, is_first_kept: false };
         match self.0.entry((header.process, header.stream, header.sequence)) {
             Entry::Occupied(other) if other.get().words > words => {}
             entry => drop(entry.insert_entry(chunk)),
@@ -186,6 +189,7 @@ impl Index {
                 None => sequence == 0,
             };
             chunk.follows_gap = !is_next || chunk.header.follows_drops != 0;
+            chunk.is_first_kept = chunks.is_empty() && !is_next;
             chunks.push(chunk);
         }
         processes

@@ -21,15 +21,19 @@ pub use raw::raw_records;
 pub(crate) use raw_writers::{RawWriters, process_of};
 
 use crate::control::Control;
-use crate::format::{DEFINITIONS_STREAM, Identity, ProcessRole};
+use crate::format::{DEFINITIONS_STREAM, Identity, ProcessRole, Splitter, tag};
 use crate::liveness::{Liveness, Site};
+use crate::losses::LossDetails;
 use crate::resolved::Resolved;
-use crate::session::{NewerFormat, Session, SessionEnd};
+use crate::session::{Keep, NewerFormat, Session, SessionEnd};
 use anyhow::{Result, ensure};
 use completeness::Completeness;
 use index::Index;
+use std::ops::Range;
 use std::path::Path;
 use timeline::Timelines;
+
+const OVER_LIMIT: &str = "the size limit was reached";
 
 pub struct Capture {
     /// In order of rank, then of name.
@@ -55,6 +59,18 @@ pub struct SessionRecord {
     pub drop_cause: String,
     /// Whether the size limit has discarded earlier events.
     pub has_evicted: bool,
+    /// Its times are the session's own.
+    pub losses: LossDetails,
+    /// When some events are missing for lack of room, on the capture's timeline.
+    pub lossy_periods: Vec<Range<u64>>,
+}
+
+impl SessionRecord {
+    /// A span that was started before this time may have had its stop discarded.
+    pub fn stops_known_from(&self) -> u64 {
+        let has_doubt = self.losses.has_stray_stops != 0 && self.losses.discarded_until != 0;
+        self.lossy_periods.first().filter(|_| has_doubt).map_or(0, |discarded| discarded.end)
+    }
 }
 
 /// One process, or rather one program that it ran: after an `exec` it is another.
@@ -128,7 +144,7 @@ impl Capture {
             stream.chunks.last().is_some_and(|last| last.sequence() as usize >= stream.chunks.len())
         };
         let incomplete = processes.iter().flat_map(|process| &process.streams).filter(has_gaps).count();
-        let evicts = session.info.limit.is_some_and(|limit| limit.keep == crate::session::Keep::Latest);
+        let evicts = session.info.limit.is_some_and(|limit| limit.keep == Keep::Latest);
         if incomplete > 0 && !evicts {
             let cause =
                 if is_early_copy { ", since it was copied while it was recorded: copy it again" } else { "" };
@@ -137,14 +153,23 @@ impl Capture {
                 session.dir.display()
             ));
         }
+        let mut losses = end.as_ref().map(|end| end.losses).unwrap_or_default().updated(&session.dir);
+        let first_kept =
+            processes.iter().flat_map(|process| &process.streams).map(|stream| &stream.chunks[0]);
+        let restated: u64 =
+            first_kept.filter(|chunk| evicts && chunk.is_first_kept).map(spans_still_open).sum();
+        losses.discarded_events = losses.discarded_events.saturating_sub(restated);
         let stored = end.as_ref().map_or([0; 2], |end| [end.dropped, end.drop_cause]);
         let [dropped, cause] = Control::read_losses(&session.dir).unwrap_or_default().max(stored);
         let drop_cause = match cause {
-            0 => "the size limit was reached".to_owned(),
+            0 => OVER_LIMIT.to_owned(),
             errno => std::io::Error::from_raw_os_error(errno as i32).to_string(),
         };
-        let (created, is_live, has_evicted) =
-            (session.machine.point.nanos, liveness == Liveness::Alive, evicts && incomplete > 0);
+        let (created, is_live, has_evicted) = (
+            session.machine.point.nanos,
+            liveness == Liveness::Alive,
+            evicts && (incomplete > 0 || losses.has_discarded()),
+        );
         self.sessions.push(SessionRecord {
             session,
             end,
@@ -153,6 +178,8 @@ impl Capture {
             dropped,
             drop_cause,
             has_evicted,
+            losses,
+            lossy_periods: Vec::new(),
         });
     }
 
@@ -198,6 +225,14 @@ impl Capture {
         self.timelines.finish(self.sessions.iter().map(|record| &record.session.machine));
         for record in &mut self.sessions {
             let timeline = self.timelines.of(&record.session.machine);
+            let SessionRecord { session, losses, .. } = record;
+            let is_spent = session.info.limit.is_some_and(|limit| limit.keep == Keep::First)
+                && record.drop_cause == OVER_LIMIT;
+            let dropped_until = if is_spent { u64::MAX } else { timeline.shifted(losses.dropped_until) };
+            let dropping = losses.dropped_from().map(|from| timeline.shifted(from)..dropped_until);
+            let discarded =
+                (losses.discarded_until != 0).then(|| 0..timeline.shifted(losses.discarded_until));
+            record.lossy_periods = discarded.into_iter().chain(dropping).collect();
             let end = record.end.iter_mut().flat_map(|end| [&mut end.began, &mut end.ended]);
             end.chain([&mut record.created]).for_each(|time| *time = timeline.shifted(*time));
         }
@@ -211,6 +246,15 @@ impl Capture {
 
     /// Decodes `words`, which [`Loader::load`] gave for `chunk`, one of `process`'s.
     pub fn records<'a>(&'a self, process: &'a Process, chunk: &Chunk, words: &'a [u64]) -> Records<'a> {
-        Records::new(&chunk.header, words, &process.definitions, self.timelines.of(&process.identity.machine))
+        Records::new(chunk, words, &process.definitions, self.timelines.of(&process.identity.machine))
     }
+}
+
+/// How many spans a chunk gives back, whose beginnings were discarded.
+fn spans_still_open(chunk: &Chunk) -> u64 {
+    let mut words = Vec::new();
+    _ = Loader::default().load(chunk, &mut words);
+    Splitter::new(&words)
+        .find(|(head, _)| head.tag() == tag::STILL_OPEN)
+        .map_or(0, |(head, _)| head.time().into())
 }

@@ -1,10 +1,9 @@
 //! Reads the raw records that a plugin left for its resolver.
 
 use super::Loader;
-use super::decode::Splitter;
 use super::index::{Chunk, Index};
 use super::raw_writers::process_of;
-use crate::format::tag;
+use crate::format::{Splitter, tag};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;

@@ -1,6 +1,6 @@
 //! The place in an open chunk where the next record goes.
 
-use crate::format::{ChunkHeader, HEADER_BYTES, PAYLOAD_WORDS};
+use crate::format::{ChunkHeader, HEADER_BYTES};
 use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::slice;
@@ -11,7 +11,8 @@ pub struct Cursor {
     used: usize,
     /// Never below `used`. Equal to it while the cursor is shut.
     limit: usize,
-    is_in_chunk: bool,
+    /// The words that its chunk has room for; 0 without one.
+    capacity: usize,
 }
 
 // SAFETY: it is the only way to write its chunk.
@@ -19,19 +20,28 @@ unsafe impl Send for Cursor {}
 
 impl Cursor {
     /// A cursor in no chunk, which has no room.
-    pub const NONE: Self = Self { payload: NonNull::dangling(), used: 0, limit: 0, is_in_chunk: false };
+    pub const NONE: Self = Self { payload: NonNull::dangling(), used: 0, limit: 0, capacity: 0 };
 
     /// Starts a chunk with `header`.
     ///
     /// # Safety
-    /// `slot` must be an aligned, writable chunk that nothing else writes for as long as the cursor exists.
-    pub unsafe fn start(slot: *mut u8, header: ChunkHeader) -> Self {
+    /// `slot` must be an aligned, writable chunk of `slot_bytes` that nothing else writes for as long as the cursor
+    /// exists.
+    pub unsafe fn start(slot: *mut u8, slot_bytes: usize, header: ChunkHeader) -> Self {
         // SAFETY: the caller's promise.
         let payload = unsafe {
             slot.cast::<ChunkHeader>().write(header);
             NonNull::new_unchecked(slot.add(HEADER_BYTES).cast())
         };
-        Self { payload, used: 0, limit: PAYLOAD_WORDS, is_in_chunk: true }
+        let capacity = (slot_bytes - HEADER_BYTES) / 8;
+        Self { payload, used: 0, limit: capacity, capacity }
+    }
+
+    /// # Safety
+    /// The cursor must be in a chunk, whose slot has grown to `slot_bytes`.
+    pub unsafe fn lengthen(&mut self, slot_bytes: usize) {
+        self.capacity = (slot_bytes - HEADER_BYTES) / 8;
+        self.reopen();
     }
 
     /// The committed words, and the room after them.
@@ -71,6 +81,6 @@ impl Cursor {
     }
 
     pub fn reopen(&mut self) {
-        self.limit = if self.is_in_chunk { PAYLOAD_WORDS } else { 0 };
+        self.limit = self.capacity;
     }
 }

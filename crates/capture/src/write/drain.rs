@@ -1,10 +1,12 @@
 //! The launcher's half of writing: it empties the session's rings, so that their threads need not.
 
-use super::files::{ChunkFile, Folder};
+use super::budget::Account;
+use super::chunk_file::ChunkFile;
+use super::files::Folder;
+use super::orphans::{self, stream_of};
 use super::ring::Ring;
 use crate::control::Page;
 use crate::format::*;
-use crate::liveness::{self, Liveness};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -20,7 +22,6 @@ const TIDY_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_millis(50);
 
 pub struct Drain {
-    dir: PathBuf,
     folder: Folder,
     control: &'static Page,
     rings: HashMap<PathBuf, Ring>,
@@ -33,7 +34,6 @@ impl Drain {
     /// A session has at most one.
     pub fn new(session: &Path, control: &'static Page) -> Self {
         Self {
-            dir: session.to_owned(),
             folder: Folder::new(session),
             control,
             rings: HashMap::new(),
@@ -75,9 +75,12 @@ impl Drain {
         if std::mem::replace(&mut self.rings_seen, made) == made {
             return;
         }
-        for path in fs::read_dir(&self.dir).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for path in fs::read_dir(self.folder.path()).into_iter().flatten().flatten().map(|entry| entry.path())
+        {
             if path.as_os_str().as_encoded_bytes().ends_with(RING_SUFFIX.as_bytes())
                 && !self.rings.contains_key(&path)
+                // A flight recorder keeps each process's definitions apart, to discard them after its events.
+                && !(self.control.budget.keeps_latest() && stream_of(&path) == Some(DEFINITIONS_STREAM))
             {
                 let file = open(&path)
                     .filter(|file| file.metadata().is_ok_and(|meta| meta.len() >= RING_HEADER_BYTES as u64));
@@ -88,35 +91,16 @@ impl Drain {
 
     fn move_sealed_chunks(&mut self) -> rustix::io::Result<bool> {
         self.find_rings();
-        let rings = std::mem::take(&mut self.rings);
-        let moved =
-            rings.values().try_fold(false, |moved, ring| Ok(self.empty(ring, SlotState::is_sealed)? | moved));
-        self.rings = rings;
-        moved
+        let Self { folder, control, rings, file, buffer, .. } = self;
+        let account = Account { session: folder, control, has_priority: false };
+        rings.values().try_fold(false, |moved, ring| {
+            Ok(ring.empty(SlotState::is_sealed, folder, account, file, buffer)? | moved)
+        })
     }
 
-    fn empty(&mut self, ring: &Ring, is_due: fn(SlotState) -> bool) -> rustix::io::Result<bool> {
-        let mut moved = false;
-        for (state, slot) in ring.filled().filter(|&(state, _)| is_due(state)) {
-            if let Some((header, payload)) = ring.copy(slot, state, &mut self.buffer) {
-                self.file.store(&self.folder, self.control, header, payload)?;
-                ring.slot(slot).free(state);
-                moved = true;
-            }
-        }
-        Ok(moved)
-    }
-
-    /// Empties and deletes the rings of processes that have ended or executed another program.
     fn retire_orphans(&mut self) {
-        self.find_rings();
-        let mut rings = std::mem::take(&mut self.rings);
-        rings.retain(|path, ring| {
-            let Some(writer) = liveness::of_ring(path) else { return path.exists() };
-            let is_orphan = writer == Liveness::Ended;
-            !(is_orphan && self.empty(ring, |_| true).is_ok() && fs::remove_file(path).is_ok())
-        });
-        self.rings = rings;
+        orphans::retire_all(&self.folder, self.control, &mut self.file);
+        self.rings.retain(|path, _| path.exists());
     }
 }
 

@@ -25,7 +25,8 @@ pub fn put_event(room: &mut [u64], op: Op, record: &Record, time: u32) -> Option
     let has_text = record.name == Record::NAMED_BY_TEXT;
     let name = if has_text { Name::NONE } else { record.name };
     let text = &record.text[..record.text.len().min(LONGEST_TEXT)];
-    let mut flags = if record.hidden { event_flag::HIDDEN } else { 0 };
+    let mut flags =
+        u64::from(record.hidden) * event_flag::HIDDEN + u64::from(op.is_kernel) * event_flag::KERNEL;
     let mut used = 2;
     for (flag, is_present, word) in [
         (

@@ -1,18 +1,15 @@
 //! The files of a folder in the capture, reached without allocating.
 
 use super::descriptor::Descriptor;
-use crate::control::Page;
-use crate::format::{CHUNKS_SUFFIX, ChunkHeader, DEFINITIONS_STREAM, PAYLOAD_WORDS};
 use crate::seccomp::{self, FILE_CALLS};
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::{Errno, IoSlice, Result, pwritev, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr};
 use std::fmt::Arguments;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// A file's name, built on the stack.
 #[derive(Clone, Copy)]
@@ -26,7 +23,7 @@ impl FileName {
         Self(bytes)
     }
 
-    fn as_c_str(&self) -> &CStr {
+    pub fn as_c_str(&self) -> &CStr {
         CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 }
@@ -47,26 +44,42 @@ impl Folder {
         Self { is_private: true, ..Self::new(path) }
     }
 
-    fn open(&self) -> Result<Descriptor> {
+    pub fn path(&self) -> &Path {
+        OsStr::from_bytes(self.path.as_bytes()).as_ref()
+    }
+
+    /// Its name within the session, if it is private.
+    pub fn private_name(&self) -> Option<&[u8]> {
+        self.path().file_name().filter(|_| self.is_private).map(OsStr::as_bytes)
+    }
+
+    pub fn open(&self) -> Result<Descriptor> {
         seccomp::allows(&FILE_CALLS).then_some(()).ok_or(Errno::PERM)?;
         fs::openat(fs::CWD, &*self.path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
             .map(Into::into)
     }
 
     pub fn open_file(&self, name: &FileName, flags: OFlags) -> Result<Descriptor> {
+        self.open_path(name.as_c_str(), flags)
+    }
+
+    pub fn open_path(&self, path: &CStr, flags: OFlags) -> Result<Descriptor> {
         if self.is_private && flags.contains(OFlags::EXCL) && seccomp::allows(&FILE_CALLS) {
             let _ = fs::mkdirat(fs::CWD, &*self.path, Mode::RWXU);
         }
         let mode = Mode::from(if self.is_private { 0o600 } else { 0o644 });
         let flags = flags | OFlags::RDWR | OFlags::CLOEXEC | OFlags::NOFOLLOW;
-        retry_on_intr(|| fs::openat(self.open()?, name.as_c_str(), flags, mode)).map(Into::into)
+        retry_on_intr(|| fs::openat(self.open()?, path, flags, mode)).map(Into::into)
+    }
+
+    pub fn length_of(&self, name: &FileName) -> Result<u64> {
+        Ok(fs::statat(self.open()?, name.as_c_str(), AtFlags::SYMLINK_NOFOLLOW)?.st_size as u64)
     }
 
     /// Deletes a file and returns the size that it had.
     pub fn remove(&self, name: &FileName) -> Result<u64> {
-        let folder = self.open()?;
-        let size = fs::statat(&folder, name.as_c_str(), AtFlags::empty())?.st_size;
-        fs::unlinkat(&folder, name.as_c_str(), AtFlags::empty()).map(|()| size as u64)
+        let length = self.length_of(name)?;
+        fs::unlinkat(self.open()?, name.as_c_str(), AtFlags::empty()).map(|()| length)
     }
 }
 
@@ -92,55 +105,4 @@ pub fn append(file: &Descriptor, length: u64, parts: [&[u8]; 2]) -> Result<u64> 
         }
     }
     Ok(end)
-}
-
-/// Where one writer puts the chunks that it takes out of rings.
-pub struct ChunkFile {
-    name: FileName,
-    length: u64,
-}
-
-impl ChunkFile {
-    pub fn new(stem: Arguments) -> Self {
-        Self { name: FileName::new(format_args!("{stem}{CHUNKS_SUFFIX}")), length: 0 }
-    }
-
-    pub fn store(
-        &mut self,
-        folder: &Folder,
-        control: &Page,
-        header: ChunkHeader,
-        payload: &[u8],
-    ) -> Result<()> {
-        let header = header.with_checksums(payload);
-        let parts = [bytemuck::bytes_of(&header), payload];
-        let limit = control.budget.keep_latest.load(Relaxed);
-        if limit != 0 && header.stream != DEFINITIONS_STREAM && !folder.is_private {
-            return store_evicting(folder, control, limit, parts);
-        }
-        self.length = append(&folder.open_file(&self.name, OFlags::CREATE)?, self.length, parts)?;
-        if control.budget.keep_first.load(Relaxed) != 0 && header.stream != DEFINITIONS_STREAM {
-            // It was charged as a full chunk when it was opened.
-            let unused = (PAYLOAD_WORDS * 8 - payload.len()) as u64;
-            let _ = control.budget.used.fetch_update(Relaxed, Relaxed, |used| used.checked_sub(unused));
-        }
-        Ok(())
-    }
-}
-
-/// The flight recorder: each chunk gets a numbered file, so any writer can delete the oldest.
-fn store_evicting(folder: &Folder, control: &Page, limit: u64, parts: [&[u8]; 2]) -> Result<()> {
-    let budget = &control.budget;
-    let numbered = |number: u64| FileName::new(format_args!("latest-{number}{CHUNKS_SUFFIX}"));
-    let number = budget.next_file.fetch_add(1, Relaxed);
-    let file = folder.open_file(&numbered(number), OFlags::CREATE | OFlags::EXCL)?;
-    let size = append(&file, 0, parts)?;
-    budget.used.fetch_add(size, Relaxed);
-    while budget.used.load(Relaxed) > limit {
-        let older = |oldest| (oldest < number).then_some(oldest + 1);
-        let Ok(oldest) = budget.oldest_file.fetch_update(Relaxed, Relaxed, older) else { break };
-        let freed = folder.remove(&numbered(oldest)).unwrap_or(0);
-        let _ = budget.used.fetch_update(Relaxed, Relaxed, |used| Some(used.saturating_sub(freed)));
-    }
-    Ok(())
 }

@@ -36,8 +36,8 @@ impl Slot<'_> {
         (self.state() == state).then_some(copied)
     }
 
-    /// For either side, once the chunk that `state` names is stored.
-    pub fn free(self, state: SlotState) {
-        let _ = self.0.compare_exchange(state.0, SlotState::FREE.0, SeqCst, Relaxed);
+    /// For either side, once the chunk that `state` names is stored. Returns whether this side was first.
+    pub fn free(self, state: SlotState) -> bool {
+        self.0.compare_exchange(state.0, SlotState::FREE.0, SeqCst, Relaxed).is_ok()
     }
 }

@@ -1,13 +1,16 @@
 //! A process's part of a capture: its identity, its definitions, and the numbering of its streams.
 
+use super::budget::Content;
+use super::chunk_file::ChunkFile;
 use super::files::Folder;
+use super::orphans;
 use super::stream::{Destination, Stream};
 use crate::control::Page;
 use crate::format::*;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
 
 /// How often an edge tries for the lock. Only a signal handler that interrupts its holder uses them all.
@@ -15,7 +18,9 @@ const EDGE_ATTEMPTS: usize = 10_000;
 
 /// Definitions wait in memory until the first event, so a process that records nothing leaves no file.
 pub struct Recorder {
-    destination: Destination,
+    pub(super) destination: Destination,
+    /// Under a flight recorder, each operation's domain; otherwise empty.
+    domains: Box<[AtomicU8]>,
     /// As it was when the process started.
     identity: Identity,
     /// Kept after they are written, for the child of a fork. They have a lock of their own, which a child can
@@ -77,13 +82,26 @@ impl Recorder {
         mut records: Vec<(Reach, &'static [u64])>,
     ) -> &'static Self {
         let process = RandomState::new().hash_one((identity.pid, crate::clock::now()));
-        let destination =
-            Destination { folder, control, process, pid: identity.pid, boot: identity.machine.boot() };
+        let destination = Destination {
+            folder,
+            session: folder,
+            control,
+            process,
+            pid: identity.pid,
+            boot: identity.machine.boot(),
+        };
         records.insert(0, (Reach::None, Definition::Process(identity.clone()).encode().leak()));
         let stream = Some(Stream::new(destination, DEFINITIONS_STREAM, 2));
+        let operations = if control.budget.keeps_latest() { MOST_OPERATIONS } else { 0 };
+        let domains: Box<[_]> = (0..operations).map(|_| AtomicU8::new(0)).collect();
+        records.iter().for_each(|(_, record)| note_domain(&domains, record));
+        if control.budget.is_crowded() && crate::seccomp::fatal_calls().0.iter().all(|&calls| calls == 0) {
+            orphans::retire_all(folder, control, &mut ChunkFile::new(format_args!("drained-{process:016x}")));
+        }
         Box::leak(Box::new(Self {
             destination,
             identity,
+            domains,
             records: RwLock::new(records),
             definitions: Mutex::new(Log { written: 0, stream }),
             streams_made: AtomicU32::new(DEFINITIONS_STREAM),
@@ -114,6 +132,7 @@ impl Recorder {
             _ => Reach::None,
         };
         let record = definition.encode().leak();
+        note_domain(&self.domains, record);
         self.records.write().unwrap_or_else(PoisonError::into_inner).push((reach, record));
         if reach == Reach::None || self.is_open.load(SeqCst) {
             self.open();
@@ -187,7 +206,20 @@ impl Recorder {
 
     pub(super) fn new_stream(&self) -> Stream {
         self.open();
-        Stream::new(self.destination, self.streams_made.fetch_add(1, SeqCst) + 1, RING_SLOTS)
+        Stream::new(self.destination, self.next_stream_number(), RING_SLOTS)
+    }
+
+    pub(super) fn next_stream_number(&self) -> u32 {
+        self.streams_made.fetch_add(1, SeqCst) + 1
+    }
+
+    pub(super) fn domain_of(&self, operation: u16) -> u8 {
+        self.domains.get(usize::from(operation)).map_or(0, |domain| domain.load(Relaxed))
+    }
+
+    /// Pays for a plugin's attached file, and returns whether the size limit has room for it.
+    pub fn reserve_attachment(&self, bytes: u64) -> bool {
+        self.destination.account(false).charge(Content::Attachment, [0, bytes]).is_ok()
     }
 
     /// A stream that stands in until a writer has something to record.
@@ -197,63 +229,17 @@ impl Recorder {
 }
 
 fn write(stream: &mut Stream, record: &[u64]) -> bool {
-    append(stream, |room| {
+    stream.append(|room| {
         room.get_mut(..record.len())?.copy_from_slice(record);
         Some(record.len())
     })
 }
 
-fn append(stream: &mut Stream, encode: impl Fn(&mut [u64]) -> Option<usize>) -> bool {
-    stream.cursor().append(|_, room| encode(room))
-        || (stream.next_chunk(0).is_some() && stream.cursor().append(|_, room| encode(room)))
-}
-
-/// Writes one plugin's raw records, apart from events so that they can be deleted.
-pub struct RawWriter(Stream);
-
-/// The private folder of a plugin's raw records.
-pub struct RawFolder(Folder);
-
-impl RawFolder {
-    pub fn new(path: &Path) -> Self {
-        Self(Folder::private(path))
-    }
-}
-
-impl RawWriter {
-    const LONGEST: usize = 120 << 10;
-
-    pub fn new(recorder: &Recorder, folder: &'static RawFolder) -> Self {
-        let destination = Destination { folder: &folder.0, ..recorder.destination };
-        // The launcher does not drain these, so more slots would gain nothing.
-        Self(Stream::new(destination, recorder.streams_made.fetch_add(1, SeqCst) + 1, 1))
-    }
-
-    /// Tidies its ring away. The child of a fork must drop it instead, since the ring is still its parent's.
-    pub fn close(self) {
-        self.0.close();
-    }
-
-    /// Stores the concatenation of `parts`, and returns whether there was room.
-    pub fn write<'a>(&mut self, parts: impl Iterator<Item = &'a [u8]> + Clone) -> bool {
-        let length: usize = parts.clone().map(<[u8]>::len).sum();
-        static WRITTEN: AtomicU64 = AtomicU64::new(0);
-        let (ticket, words) = (WRITTEN.fetch_add(1, SeqCst), 1 + length.div_ceil(8));
-        let encode = |room: &mut [u64]| {
-            let room = room.get_mut(..=words)?;
-            room[words] = 0;
-            room[0] = Head::new(tag::RAW, 0, words, length as u32).0;
-            room[1] = ticket;
-            let mut bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut room[2..]);
-            for part in parts.clone() {
-                bytes.split_off_mut(..part.len())?.copy_from_slice(part);
-            }
-            Some(1 + words)
-        };
-        let is_stored = length <= Self::LONGEST && append(&mut self.0, encode);
-        if !is_stored {
-            self.0.count_drop(1);
-        }
-        is_stored
+fn note_domain(domains: &[AtomicU8], record: &[u64]) {
+    if !domains.is_empty()
+        && let Some(Definition::Operation { id, domain_id, .. }) =
+            Definition::decode(Head(record[0]).operation(), Fields(&record[1..]))
+    {
+        domains.get(usize::from(id)).inspect(|domain| domain.store(domain_id, Relaxed));
     }
 }

@@ -1,9 +1,12 @@
 //! A ring file: a few chunks that one writer fills and the launcher empties.
 
+use super::budget::{Account, Content, OVER_LIMIT};
+use super::chunk_file::{ChunkFile, Stored};
 use super::cursor::Cursor;
 use super::files::{FileName, Folder, append};
 use super::handoff::Slot;
 use super::stream::Destination;
+use crate::clock::Point;
 use crate::format::*;
 use crate::liveness;
 use crate::mapping::Mapping;
@@ -54,8 +57,33 @@ impl Ring {
         header
     }
 
-    /// For the launcher: a copy of the chunk that `state` names, unless the writer has taken the slot back.
-    pub fn copy<'a>(
+    /// For anyone but the writer: moves the chunks that are due to `target`, and returns whether there were any.
+    pub fn empty(
+        &self,
+        is_due: fn(SlotState) -> bool,
+        folder: &Folder,
+        account: Account,
+        target: &mut ChunkFile,
+        buffer: &mut [u8],
+    ) -> Result<bool> {
+        let mut moved = false;
+        for (state, slot) in self.filled().filter(|&(state, _)| is_due(state)) {
+            if let Some((header, payload)) = self.copy(slot, state, buffer) {
+                self.free(slot, state, target.store(folder, account, header, payload)?, account);
+                moved = true;
+            }
+        }
+        Ok(moved)
+    }
+
+    fn free(&self, slot: usize, state: SlotState, stored: Stored, account: Account) {
+        if !self.slot(slot).free(state) {
+            stored.withdraw(account);
+        }
+    }
+
+    /// A copy of the chunk that `state` names, unless the writer has taken the slot back.
+    fn copy<'a>(
         &self,
         slot: usize,
         state: SlotState,
@@ -76,13 +104,25 @@ pub struct OwnRing {
     ring: Option<Ring>,
     name: FileName,
     slots_grown: usize,
+    /// Below a whole chunk only while there is at most one slot.
+    slot_bytes: usize,
+    has_priority: bool,
     open_slot: Option<usize>,
 }
 
 impl OwnRing {
     /// A ring whose file is made when it first grows.
-    pub fn new(name: FileName) -> Self {
-        Self { cursor: Cursor::NONE, ring: None, name, slots_grown: 0, open_slot: None }
+    pub fn new(name: FileName, starts_short: bool, has_priority: bool) -> Self {
+        let slot_bytes = if starts_short { SHORTEST_SLOT - STAMP_ROOM } else { CHUNK_BYTES };
+        Self {
+            cursor: Cursor::NONE,
+            ring: None,
+            name,
+            slots_grown: 0,
+            slot_bytes,
+            has_priority,
+            open_slot: None,
+        }
     }
 
     pub fn slots_grown(&self) -> usize {
@@ -96,35 +136,76 @@ impl OwnRing {
         let is_locked = fs::flock(&file, FlockOperation::NonBlockingLockExclusive).is_ok();
         let ring = append(&file, 0, [&zeros()[..RING_HEADER_BYTES + STAMP_ROOM], &[]])
             .and_then(|_| Ring::map(&file));
-        let ring = ring.inspect_err(|_| self.delete(folder))?;
+        let ring = ring.inspect_err(|_| _ = folder.remove(&self.name))?;
         ring.header().is_locked.store(is_locked.into(), Relaxed);
         ring.header().boot.store(boot, Relaxed);
         ring.header().pid.store(pid, Relaxed);
         ring.header().pid_namespace.store(if is_locked { 0 } else { liveness::pid_namespace() }, Relaxed);
-        ring.header().slot_bytes.store(CHUNK_BYTES as u32, Relaxed);
+        ring.header().slot_bytes.store(self.slot_bytes as u32, Relaxed);
         ring.header().magic.store(RING_MAGIC, Release);
         Ok(ring)
     }
 
-    /// Adds a free slot to the file.
-    pub fn grow(&mut self, destination: Destination) -> Result<()> {
-        let folder = destination.folder;
-        let ring = match &self.ring {
-            Some(ring) => ring,
-            None => self.ring.insert(self.create(destination)?),
-        };
-        let offset = slot_offset(self.slots_grown);
-        append(
-            &folder.open_file(&self.name, OFlags::empty())?,
-            (offset + STAMP_ROOM) as u64,
-            [zeros(), &[]],
-        )?;
+    fn file_length(&self) -> u64 {
+        (RING_HEADER_BYTES + self.slots_grown * self.slot_bytes + STAMP_ROOM) as u64
+    }
+
+    fn extend(&self, destination: Destination, content: Content, bytes: usize) -> Result<u64> {
+        let length = self.file_length();
+        destination.account(self.has_priority).spend(content, [length, length + bytes as u64], || {
+            append(
+                &destination.folder.open_file(&self.name, OFlags::empty())?,
+                length,
+                [&zeros()[..bytes], &[]],
+            )
+        })
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.slot_bytes < CHUNK_BYTES
+    }
+
+    /// Adds a free slot to the file. A short ring can have only one.
+    pub fn grow(&mut self, destination: Destination, content: Content) -> Result<()> {
+        if self.ring.is_none() {
+            let (account, lengths) = (destination.account(self.has_priority), [0, self.file_length()]);
+            self.ring = Some(account.spend(content, lengths, || self.create(destination))?);
+        }
+        if self.is_short() && self.slots_grown > 0 {
+            return Err(OVER_LIMIT);
+        }
+        self.extend(destination, content, self.slot_bytes)?;
         // Most threads never fill their first chunk; one that has will fill the next.
-        if self.slots_grown > 0 {
-            ring.0.prefault(offset, CHUNK_BYTES);
+        if let Some(ring) = self.ring.as_ref().filter(|_| self.slots_grown > 0) {
+            ring.0.prefault(slot_offset(self.slots_grown), CHUNK_BYTES);
         }
         self.slots_grown += 1;
         Ok(())
+    }
+
+    /// Doubles a short ring's slot, along with the chunk that is open in it, up to `longest` bytes.
+    pub fn lengthen(&mut self, destination: Destination, content: Content, longest: usize) -> Result<()> {
+        let doubled = 2 * (self.slot_bytes + STAMP_ROOM);
+        let Some(ring) = self.ring.as_ref().filter(|_| self.slots_grown == 1 && doubled <= longest) else {
+            return Err(OVER_LIMIT);
+        };
+        let slot_bytes = if doubled < CHUNK_BYTES { doubled - STAMP_ROOM } else { CHUNK_BYTES };
+        self.extend(destination, content, slot_bytes - self.slot_bytes)?;
+        let stamp = ring.stamp(0).load(Relaxed);
+        ring.header().slot_bytes.store(slot_bytes as u32, Relaxed);
+        ring.stamp(0).store(stamp, Release);
+        self.slot_bytes = slot_bytes;
+        if self.open_slot.is_some() {
+            // SAFETY: the cursor is in the one slot, which the file now covers.
+            unsafe { self.cursor.lengthen(slot_bytes) };
+        }
+        Ok(())
+    }
+
+    /// The point at which the open chunk was opened.
+    pub fn opened_at(&self) -> Option<Point> {
+        let header = self.ring.as_ref()?.chunk_header(self.open_slot?);
+        Some(Point { ticks: header.ticks, nanos: header.nanos })
     }
 
     /// Hands the open chunk over, and returns whether there was one.
@@ -140,8 +221,8 @@ impl OwnRing {
         (0..self.slots_grown).find(|&slot| ring.slot(slot).state() == SlotState::FREE)
     }
 
-    /// Passes the oldest sealed chunk to `store`, and frees its slot. Returns whether there was one.
-    pub fn evacuate(&mut self, store: impl FnOnce(ChunkHeader, &[u8]) -> Result<()>) -> Result<bool> {
+    /// Moves the oldest sealed chunk to `target`, and frees its slot. Returns whether there was one.
+    pub fn evacuate(&mut self, folder: &Folder, account: Account, target: &mut ChunkFile) -> Result<bool> {
         let Some(ring) = &self.ring else { return Ok(false) };
         let Some((state, slot)) = ring.filled().find(|(state, _)| state.is_sealed()) else {
             return Ok(false);
@@ -149,10 +230,10 @@ impl OwnRing {
         let header = ring.chunk_header(slot);
         let length = (header.words as usize).min(PAYLOAD_WORDS) * 8;
         // SAFETY: `at` checks the bounds. Only this writer changes a chunk, and its cursor has left this one.
-        store(header, unsafe {
+        let payload = unsafe {
             std::slice::from_raw_parts(ring.0.at(slot_offset(slot) + HEADER_BYTES, length), length)
-        })?;
-        ring.slot(slot).free(state);
+        };
+        ring.free(slot, state, target.store(folder, account, header, payload)?, account);
         Ok(true)
     }
 
@@ -163,12 +244,16 @@ impl OwnRing {
         ring.stamp(slot).store(header.sequence.wrapping_add(1), Relaxed);
         header.header_checksum = slot.checked_sub(1).map_or(0, |before| ring.stamp(before).load(Relaxed));
         // SAFETY: the file covers the slot, and the cursor is replaced before the slot is sealed or unmapped.
-        let start = || unsafe { Cursor::start(ring.0.at(slot_offset(slot), CHUNK_BYTES), header) };
+        let start = || unsafe {
+            Cursor::start(ring.0.at(slot_offset(slot), self.slot_bytes), self.slot_bytes, header)
+        };
         self.cursor = ring.slot(slot).open(header.sequence, start);
         self.open_slot = Some(slot);
     }
 
-    pub fn delete(&self, folder: &Folder) {
-        let _ = folder.remove(&self.name);
+    pub fn delete(&self, destination: Destination) {
+        if let Ok(length) = destination.folder.remove(&self.name) {
+            destination.control.budget.refund(Content::Ring, [0, length]);
+        }
     }
 }

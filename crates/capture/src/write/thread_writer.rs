@@ -2,18 +2,28 @@
 
 use super::Recorder;
 use super::encode::{hash, put_event, put_with_fields, put_words};
+use super::open_spans::OpenSpans;
 use super::stream::Stream;
 use crate::clock::{self, Point};
 use crate::format::*;
 use crate::seccomp;
 use rocprof_rs_plugin_api::abi::Record;
-use rocprof_rs_plugin_api::{Field, Key, Shape};
+use rocprof_rs_plugin_api::{Field, Key, Kind, Shape};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// An operation's number, and its domain's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Op {
     pub id: u16,
     pub domain: u8,
+    /// Kernels are counted among the events that are lost.
+    pub is_kernel: bool,
+}
+
+impl Op {
+    pub const fn new(id: u16, domain: u8, kind: Kind) -> Self {
+        Self { id, domain, is_kernel: matches!(kind, Kind::KERNEL | Kind::COMMUNICATION) }
+    }
 }
 
 /// How a call's span begins.
@@ -60,6 +70,7 @@ pub struct ThreadWriter {
     is_introduced: bool,
     /// The thread's id and name at the last look. A seccomp filter may forbid another.
     thread: (u32, [u64; 2]),
+    open_spans: OpenSpans,
 }
 
 impl ThreadWriter {
@@ -74,6 +85,7 @@ impl ThreadWriter {
             recorder,
             is_introduced: false,
             thread: (0, [0; 2]),
+            open_spans: OpenSpans::new(),
         }
     }
 
@@ -93,7 +105,7 @@ impl ThreadWriter {
             return self.push_long(op, text, ticks);
         }
         let recent = hash(text) % RECENT_TEXTS;
-        let (level, _) = self.begin(
+        self.begin(
             op,
             ticks,
             #[inline(always)]
@@ -109,8 +121,7 @@ impl ThreadWriter {
                 recent_texts[recent] = committed.len() as u16 + 1;
                 Some(1 + words)
             },
-        );
-        level
+        )
     }
 
     #[cold]
@@ -120,11 +131,11 @@ impl ThreadWriter {
         level
     }
 
-    /// Opens a call's span. A launch that was recorded gives its origin; everything else gives 0.
+    /// Opens a call's span. A launch gives its origin, even if it is dropped, so that its work is counted.
     #[inline(always)]
     pub fn enter(&mut self, op: Op, opening: Opening, fields: &[Field], ticks: u64) -> OriginId {
-        let (_, is_recorded) = self.begin(op, ticks, with_fields(opening as u8, op, fields));
-        if opening == Opening::Call || !is_recorded {
+        self.begin(op, ticks, with_fields(opening as u8, op, fields));
+        if opening == Opening::Call {
             return OriginId(0);
         }
         self.launches += 1;
@@ -132,7 +143,7 @@ impl ThreadWriter {
     }
 
     #[inline(always)]
-    fn begin(&mut self, op: Op, ticks: u64, encode: impl Encode) -> (u32, bool) {
+    fn begin(&mut self, op: Op, ticks: u64, encode: impl Encode) -> u32 {
         let Nesting { depth, recorded_depth } = self.nesting[usize::from(op.domain)];
         if depth != recorded_depth {
             self.restate_level(op.domain, ticks);
@@ -143,7 +154,7 @@ impl ThreadWriter {
         if is_recorded {
             nesting.recorded_depth = nesting.depth;
         }
-        (depth, is_recorded)
+        depth
     }
 
     #[cold]
@@ -176,12 +187,17 @@ impl ThreadWriter {
             Shape::START => Purpose::Opening,
             _ => Purpose::Event,
         };
-        self.append(
+        let is_recorded = self.append(
             ticks.unwrap_or(self.base),
             purpose,
             #[inline(always)]
             move |_, _, room, time| put_event(room, op, record, time),
         );
+        if !is_recorded && purpose == Purpose::Event {
+            // Work is recorded well after it has run, so the capture is not whole from its beginning on.
+            let is_dated_work = record.id != 0 && record.begin != Record::NOW;
+            self.stream.describe_drop(is_dated_work.then_some(record.begin), op.is_kernel);
+        }
     }
 
     /// Says that the thread has ended, and readies the writer for another.
@@ -199,6 +215,7 @@ impl ThreadWriter {
     pub fn forget_thread(&mut self) {
         self.nesting.fill(Nesting::default());
         self.is_introduced = false;
+        self.open_spans.forget();
         self.stream.cursor().shut();
     }
 
@@ -210,6 +227,7 @@ impl ThreadWriter {
             stream.close();
         }
         self.nesting.iter_mut().for_each(|nesting| nesting.recorded_depth = 0);
+        self.open_spans.forget();
         (self.recorder, self.launches, self.is_introduced) = (recorder, 0, false);
     }
 
@@ -245,9 +263,23 @@ impl ThreadWriter {
                 )
         };
         self.stream.cursor().reopen();
-        let is_recorded = attempt(self, ticks)
-            || (self.next_chunk()
-                && attempt(self, if purpose == Purpose::Opening { clock::ticks() } else { ticks }));
+        let mut is_recorded = attempt(self, ticks);
+        // First in a longer chunk, then in a new one, and then in that one made longer.
+        let mut is_new = false;
+        while !is_recorded {
+            let has_room = match is_new {
+                false if self.stream.lengthen_if_cheap() => true,
+                false => {
+                    is_new = true;
+                    self.next_chunk()
+                }
+                true => self.stream.lengthen(),
+            };
+            if !has_room {
+                break;
+            }
+            is_recorded = attempt(self, if purpose == Purpose::Opening { clock::ticks() } else { ticks });
+        }
         if !is_recorded {
             self.stream.count_drop((purpose != Purpose::Bookkeeping).into());
         }
@@ -279,6 +311,7 @@ impl ThreadWriter {
 
     fn next_chunk(&mut self) -> bool {
         self.take_own_stream();
+        self.gather_open_spans();
         self.fill_up();
         let Some(point) = self.stream.next_chunk(self.launches) else { return false };
         // Definitions that a full disk held back get another chance.
@@ -287,6 +320,16 @@ impl ThreadWriter {
         self.recent_texts.fill(0);
         self.is_introduced = false;
         true
+    }
+
+    fn gather_open_spans(&mut self) {
+        let Self { stream, open_spans, recorder, nesting, .. } = self;
+        let control = recorder.destination.control;
+        let Some(opened_at) = stream.opened_at().filter(|_| control.budget.keeps_latest()) else { return };
+        let depth_of = |domain| nesting[usize::from(domain)].recorded_depth;
+        if open_spans.gather(stream.cursor().split().0, opened_at, |op| recorder.domain_of(op), depth_of) {
+            control.loss_details.has_stray_stops.store(1, Relaxed);
+        }
     }
 
     /// Fills the last few words of the chunk with a record that changes nothing. Whole chunks stay aligned in
@@ -317,6 +360,10 @@ impl ThreadWriter {
         }
         let (thread, [first, second]) = self.identify_thread();
         self.put(&[Head::new(tag::THREAD, 0, 2, thread).0, first, second]);
+        if let Some(opened_at) = self.stream.opened_at() {
+            let still_open = self.open_spans.take(opened_at);
+            self.stream.cursor().append(|_, room| put_words(room, still_open));
+        }
         for domain in 0..MOST_DOMAINS {
             if let level @ 1.. = self.nesting[domain].recorded_depth {
                 self.put(&[Head::new(tag::LEVEL, domain as u16, 0, level).0]);

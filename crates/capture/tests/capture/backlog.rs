@@ -9,7 +9,7 @@ use std::fs;
 fn process(session: &Session) -> RawWriter {
     let recorder = Recorder::new(&session.dir, Box::leak(Box::default()), Identity::default());
     let mut writer = RawWriter::new(recorder, Box::leak(Box::new(RawFolder::new(&session.raw("p")))));
-    assert!(writer.write([&b"record"[..]].into_iter()));
+    assert!(writer.write([&b"record"[..]].into_iter(), false));
     writer
 }
 
@@ -24,7 +24,7 @@ fn resolve(backlog: &Backlog, task: Option<Task>) -> (usize, Vec<String>) {
     let files = fs::read_dir(backlog.attachments_of(&task.input, &scratch.path().join("files")).unwrap());
     let names = files.into_iter().flatten().map(|file| file.unwrap().file_name().into_string().unwrap());
     let names = names.collect();
-    task.commit(TempDir::new().unwrap().path(), Default::default()).unwrap();
+    task.commit(TempDir::new().unwrap().path(), Default::default(), 0).unwrap();
     (task.input.processes.len(), names)
 }
 

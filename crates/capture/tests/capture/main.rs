@@ -14,8 +14,8 @@ use rocprof_rs_plugin_api::Kind;
 use std::path::Path;
 use tempfile::TempDir;
 
-const RANGE: Op = Op { id: 0, domain: 0 };
-const CALL: Op = Op { id: 1, domain: 1 };
+const RANGE: Op = Op::new(0, 0, Kind::RANGE);
+const CALL: Op = Op::new(1, 1, Kind::CALL);
 
 struct Fixture {
     output: TempDir,

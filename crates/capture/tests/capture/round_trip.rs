@@ -190,9 +190,9 @@ fn raw_records_come_back_in_order_and_are_private() {
     let mut writers = [(); 3].map(|()| RawWriter::new(fixture.recorder, raw_folder));
     for number in 0..200u8 {
         let writer = &mut writers[usize::from(number) % 7 % 3];
-        assert!(writer.write([&[number][..], &vec![number; 37 * usize::from(number)]].into_iter()));
+        assert!(writer.write([&[number][..], &vec![number; 37 * usize::from(number)]].into_iter(), false));
     }
-    assert!(!writers[0].write([&[0; 200 << 10][..]].into_iter()));
+    assert!(!writers[0].write([&[0; 200 << 10][..]].into_iter(), false));
     let mut count = 0u8;
     let problems = raw_records(
         &folder,

@@ -157,7 +157,7 @@ impl Filters {
             if state.operations_made == MOST_OPERATIONS {
                 return Err("a process has room for 16,384 operations");
             }
-            let op = Op { id: state.operations_made as u16, domain: index as u8 };
+            let op = Op::new(state.operations_made as u16, index as u8, kind);
             state.operations_made += 1;
             emit::recorder().define(&Definition::Operation {
                 id: op.id,

@@ -46,21 +46,27 @@ impl Host {
     pub fn import(&self, plugin: &str, session: &Session, input: &Path) -> Result<()> {
         self.prepare_raw_records(session);
         let request = ImportRequest { input: input.into() };
-        self.run_emitting(plugin, names::IMPORT, &request, session, &session.dir, ProcessRole::Launcher)
-            .map(|_: IgnoredAny| ())
+        self.run_emitting(
+            plugin,
+            names::IMPORT,
+            &request,
+            session,
+            (&session.dir, Page::private(None)),
+            ProcessRole::Launcher,
+        )
+        .map(|_: IgnoredAny| ())
     }
 
+    /// Events go to the folder, under a private page. A disk that refuses them is an error.
     pub(super) fn run_emitting<Reply: DeserializeOwned>(
         &self,
         plugin: &str,
         job: &str,
         request: &impl Serialize,
         session: &Session,
-        folder: &Path,
+        (folder, control): (&Path, &'static Page),
         role: ProcessRole,
     ) -> Result<Reply> {
-        // A page of its own: the run's size limit does not apply, and a drop here is an error.
-        let control: &Page = Box::leak(Box::default());
         self.write_to(session, folder, control, role);
         gate::open_for_job();
         let outcome = self.run_job(plugin, job, request, None);

@@ -28,8 +28,6 @@ use std::time::Duration;
 /// Only a process in which this variable names a session records.
 pub const SESSION_VARIABLE: &str = "ROCPROF_RS_SESSION";
 const PLAN_VARIABLE: &str = "ROCPROF_RS_PLAN";
-/// Bytes of a command line that are stored.
-const LONGEST_COMMAND: usize = 8 << 10;
 const START_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
@@ -172,7 +170,7 @@ extern "C" fn at_exit(_: *mut c_void) {
 static SHOWS_WHOLE_COMMAND: AtomicBool = AtomicBool::new(false);
 
 fn shown_command(command: &[u8]) -> Vec<String> {
-    let command = &command[..command.len().min(LONGEST_COMMAND)];
+    let command = &command[..command.len().min(secrets::LONGEST_COMMAND)];
     let show = || {
         let arguments = command.split(|&byte| byte == 0).map(OsStr::from_bytes);
         secrets::command_line(arguments, SHOWS_WHOLE_COMMAND.load(Acquire))

@@ -3,6 +3,7 @@
 use super::{Host, lock};
 use anyhow::{Context, Result, ensure};
 use rocprof_rs_capture::backlog::{Backlog, Input, Task};
+use rocprof_rs_capture::control::Page;
 use rocprof_rs_capture::format::ProcessRole;
 use rocprof_rs_capture::read;
 use rocprof_rs_capture::session::Session;
@@ -12,6 +13,7 @@ use rocprof_rs_plugin_api::jobs::{ResolveReply, ResolveRequest, names};
 use std::collections::BTreeSet;
 use std::fs;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// That of the resolver that is running.
 static INPUT: Mutex<Option<Input>> = Mutex::new(None);
@@ -51,11 +53,18 @@ impl Host {
             let attachments =
                 backlog.attachments_of(input, &staging.join("files")).with_context(cannot_write)?;
             let request = ResolveRequest { attachments: attachments.into(), is_final: input.is_final };
-            let reply: Option<ResolveReply> =
-                self.run_emitting(plugin, names::RESOLVE, &request, session, &events, ProcessRole::Resolver)?;
+            let control = Page::private(backlog.room_for(task));
+            let reply: Option<ResolveReply> = self.run_emitting(
+                plugin,
+                names::RESOLVE,
+                &request,
+                session,
+                (&events, control),
+                ProcessRole::Resolver,
+            )?;
             let mut lacks = reply.unwrap_or_default().lacks;
             lacks.append(&mut lock(&UNREAD));
-            task.commit(&events, lacks).with_context(cannot_write)
+            task.commit(&events, lacks, control.losses.dropped.load(Relaxed)).with_context(cannot_write)
         })();
         *lock(&INPUT) = None;
         lock(&UNREAD).clear();

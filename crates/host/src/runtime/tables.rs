@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 static TABLES: [TableRef; 7] = [
     TableRef::new(&emit::TABLE),
+    TableRef::new(&emit::STORAGE),
     TableRef::new(&DEFINITIONS),
     TableRef::new(&SERVICES),
     TableRef::new(&LIFECYCLE),

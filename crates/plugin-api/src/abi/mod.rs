@@ -19,6 +19,7 @@ mod lifecycle;
 mod root;
 mod seccomp;
 mod services;
+mod storage;
 
 pub use abi_stable::StableAbi;
 pub use abi_stable::std_types::{RErr, RNone, ROk, ROption, RResult, RSlice, RSome, RStr, RString, RVec};
@@ -36,3 +37,4 @@ pub use root::{
 };
 pub use seccomp::SeccompTable;
 pub use services::{RawRecord, ServicesTable};
+pub use storage::StorageTable;

@@ -2,7 +2,7 @@
 
 use crate::abi::{
     AbiTable, ControlTable, DefinitionsTable, EventsTable, FiltersTable, HOST_START_SYMBOL, LifecycleTable,
-    PluginId, Query, ServicesTable,
+    PluginId, Query, ServicesTable, StorageTable,
 };
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,11 +17,12 @@ pub struct Link {
     pub(crate) lifecycle: &'static LifecycleTable,
     pub(crate) filters: &'static FiltersTable,
     pub(crate) control: &'static ControlTable,
+    pub(crate) storage: Option<&'static StorageTable>,
 }
 
 static LINK: OnceLock<Link> = OnceLock::new();
 
-/// Looks up the tables that every host has.
+/// Looks up the tables that every host has, and those that a signal handler may need.
 pub fn connect(query: Query, plugin: PluginId) -> Result<&'static Link, String> {
     fn required<T: AbiTable>(query: Query) -> Result<&'static T, String> {
         query
@@ -37,6 +38,7 @@ pub fn connect(query: Query, plugin: PluginId) -> Result<&'static Link, String> 
         lifecycle: required(query)?,
         filters: required(query)?,
         control: required(query)?,
+        storage: query.get(),
     };
     Ok(LINK.get_or_init(|| link))
 }

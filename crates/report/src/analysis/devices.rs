@@ -207,6 +207,7 @@ impl Devices {
         layout: &Layout,
         recorded_ns: u64,
     ) -> Vec<(u32, Device)> {
+        let period = super::recording::whole_period(catalog, facts);
         let mut ranks = vec![Vec::new(); self.states.len()];
         for (&(rank, device), _) in layout.shares.iter().zip(&self.shares).filter(|(_, load)| load.has_work())
         {
@@ -235,8 +236,8 @@ impl Devices {
                 busy_share: share(usage.busy_ns, recorded_ns.max(usage.busy_ns + state.idle_ns)),
                 idle_ns: state.idle_ns,
                 is_idle_withheld: facts.hides_work_of(site.track),
-                before_first_work_ns: state.first_work.saturating_sub(catalog.begin),
-                after_last_work_ns: catalog.end.saturating_sub(state.load.busy.until),
+                before_first_work_ns: state.first_work.saturating_sub(period.start),
+                after_last_work_ns: period.end.saturating_sub(state.load.busy.until),
             };
             devices.push((index, device));
         }

@@ -2,17 +2,31 @@
 
 use crate::view::{Edge, Facts};
 use foldhash::HashSet;
-use rocprof_rs_plugin_api::view::{Catalog, NONE};
+use rocprof_rs_plugin_api::view::{Catalog, Event, NONE};
+use std::ops::Range;
 
-/// The part of the selected period in which any process recorded.
+/// The part of the selected period that lacks no event for lack of room. Shares and idle time are of this.
+pub fn whole_period(catalog: &Catalog, facts: &Facts) -> Range<u64> {
+    let within = |time: u64| time.max(catalog.begin).min(catalog.end);
+    facts.whole_period.as_ref().map_or(catalog.begin..catalog.end, |whole| within(whole.start)..within(whole.end))
+}
+
+/// The part of a span that lies in `period`.
+pub fn clipped<'a>(span: &Event<'a>, period: &Range<u64>) -> Option<Event<'a>> {
+    let (begin, end) = (span.begin.max(period.start), span.end.min(period.end));
+    (begin < end || period.contains(&span.begin)).then_some(Event { begin, end, ..*span })
+}
+
+/// The part of the whole period in which any process recorded.
 pub fn recorded_ns(catalog: &Catalog, facts: &Facts) -> u64 {
     let mut session_is_on =
         facts.sessions.is_empty() || facts.sessions.iter().any(|session| !session.info.starts_off);
     // The processes that have since switched themselves the other way.
     let mut dissenters = HashSet::default();
-    let (mut recorded, mut since) = (0, catalog.begin);
-    for edge in facts.edges.iter().chain([&Edge { time: catalog.end, process: NONE, is_recording: false }]) {
-        let time = edge.time.min(catalog.end).max(since);
+    let period = whole_period(catalog, facts);
+    let (mut recorded, mut since) = (0, period.start);
+    for edge in facts.edges.iter().chain([&Edge { time: period.end, process: NONE, is_recording: false }]) {
+        let time = edge.time.min(period.end).max(since);
         let is_on = match session_is_on {
             true => dissenters.len() < catalog.processes.len().max(1),
             false => !dissenters.is_empty(),

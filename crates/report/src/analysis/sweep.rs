@@ -111,7 +111,8 @@ impl<'a> Sweep<'a> {
 
     #[inline]
     fn add_span(&mut self, batch: &Batch, span: &Event, place: Place, role: Role) {
-        if let Some(steps) = &mut self.steps {
+        let is_whole = self.facts.whole_period.as_ref().is_none_or(|whole| whole.start <= span.begin && span.end <= whole.end);
+        if let Some(steps) = self.steps.as_mut().filter(|_| is_whole) {
             steps.add(span, self.catalog);
         }
         let table = &mut self.spans.tables[role.table as usize];
@@ -172,8 +173,10 @@ impl<'a> Sweep<'a> {
             return;
         };
         if waits {
-            self.turns.add_wait(call, place.thread);
-            let ns = thread.block(call);
+            let part = self.facts.whole_period.as_ref().map(|whole| recording::clipped(call, whole));
+            let part = part.as_ref().map_or(Some(call), Option::as_ref);
+            part.inspect(|part| self.turns.add_wait(part, place.thread));
+            let ns = part.map_or(0, |part| thread.block(part));
             let rank = self.ranks.get_mut(place.rank as usize).map(|rank| &mut rank.blocked_ns);
             let range = self.tree.inside(call.path).map(|inside| &mut inside.blocked_ns);
             for blocked_ns in [Some(&mut self.blocked_ns), rank, range].into_iter().flatten() {
@@ -213,6 +216,8 @@ impl<'a> Sweep<'a> {
                 &mut inside.kernels
             } += 1;
         }
+        let part = self.facts.whole_period.as_ref().map(|whole| recording::clipped(work, whole));
+        let Some(work) = part.as_ref().map_or(Some(work), Option::as_ref) else { return };
         let Some(site) = self.layout.devices.get(place.device as usize) else { return };
         let (machine, hides_work) = (site.machine, self.facts.hides_work_of(site.track));
         let launcher = work.launch.and_then(|launch| self.layout.places.get(launch.track as usize));

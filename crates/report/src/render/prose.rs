@@ -92,7 +92,10 @@ pub fn unfinished(page: &mut Page, threads: &[UnfinishedThread], rows: usize) {
 fn whereabouts(thread: &UnfinishedThread) -> String {
     let mut ranges: Vec<_> = thread.open_ranges.iter().map(|name| format!("\"{name}\"")).collect();
     if let Some(hidden) = ranges.len().checked_sub(2 * OPEN_RANGES_SHOWN).filter(|&hidden| hidden > 1) {
-        ranges.splice(OPEN_RANGES_SHOWN..OPEN_RANGES_SHOWN + hidden, [format!("{hidden} more")]);
+        ranges.splice(
+            OPEN_RANGES_SHOWN..OPEN_RANGES_SHOWN + hidden,
+            [format!("{} more", hidden as u64 + thread.unlisted_ranges)],
+        );
     }
     let ranges = (!ranges.is_empty()).then(|| format!("in {}", ranges.join(" > ")));
     let call = thread.last_call.as_ref().map(|call| match thread.in_call {

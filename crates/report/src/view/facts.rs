@@ -3,6 +3,7 @@
 use rocprof_rs_capture::session::{SessionEnd, SessionInfo};
 use rocprof_rs_plugin_api::Severity;
 use serde::Serialize;
+use std::ops::Range;
 
 /// All that is not an event. Of the selection only the ranks apply to it, except in `omits`.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -23,6 +24,10 @@ pub struct Facts {
     pub damage: Vec<String>,
     /// Events that were not stored, for lack of room.
     pub dropped: u64,
+    /// More about those, and what flight recorders have discarded.
+    pub lost: Lost,
+    /// If events are missing for lack of room, the longest period in which none is, on the view's timeline.
+    pub whole_period: Option<Range<u64>>,
     /// When recording was switched, in order of time.
     pub edges: Vec<Edge>,
     /// Launches that lack device records, by operation.
@@ -35,6 +40,17 @@ pub struct Facts {
     /// One for each process and device whose clock needed it.
     pub clocks: Vec<ClockCorrection>,
     pub omits: Omissions,
+}
+
+/// What there was no room for. Kernels count among the events too.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Lost {
+    pub dropped_kernels: u64,
+    pub discarded_events: u64,
+    pub discarded_kernels: u64,
+    pub discarded_raw_records: u64,
+    /// Those of which nothing is left.
+    pub discarded_processes: u64,
 }
 
 /// What the view leaves out, of the period and the devices that it shows.
@@ -105,6 +121,8 @@ pub struct UnfinishedThread {
     pub track: u32,
     /// Its open ranges, outermost first.
     pub ranges: Vec<String>,
+    /// How many more are open, which lie in the middle of a long list.
+    pub unlisted_ranges: u64,
     /// The last call that it entered.
     pub last_call: Option<String>,
     /// Whether that call has not returned.

@@ -125,6 +125,7 @@ impl Facts {
                 self.unfinished.push(UnfinishedThread {
                     track,
                     ranges,
+                    unlisted_ranges: state.unlisted,
                     last_call,
                     is_in_call: open_call.is_some(),
                 });

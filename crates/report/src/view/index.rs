@@ -2,17 +2,20 @@
 //! events begin, how its open spans end, and how much work its launches have.
 
 use super::counts::Counts;
-use super::decode::{Decoder, Loose, stopping};
+use super::decode::{Decoder, Loose};
 use super::filter::Filter;
 use super::item::{Decoded, Ending, Item, flag};
+use super::open_stacks::OpenStacks;
+use super::pairing::{Halves, Place, SpanKey};
 use super::progress::Meter;
 use super::writer::Writer;
-use foldhash::HashMap;
+use anyhow::Result;
 use rocprof_rs_capture::read::{Capture, Stream};
 use rocprof_rs_plugin_api::view::TrackInfo;
 use rocprof_rs_plugin_api::{Key, Kind, Shape, Value};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub struct ChunkIndex {
     pub writer: usize,
@@ -26,6 +29,8 @@ pub struct ChunkIndex {
     pub origins: Range<u64>,
     /// By item: the ends that are not in the chunk.
     pub endings: Vec<(u32, Ending)>,
+    /// Where more of them are among the [paired](super::pairing) ones.
+    pub paired_endings: Range<u64>,
 }
 
 /// A span whose end is in a later chunk, if anywhere.
@@ -45,17 +50,9 @@ pub struct Open {
 pub struct LastState {
     pub tid: u32,
     pub open: Vec<Open>,
+    /// How many more are open, between the outermost and the innermost of those.
+    pub unlisted: u64,
     pub last_call: Option<Box<str>>,
-}
-
-/// One end of a span that any thread may stop.
-struct Half {
-    /// Domain and id.
-    span: (u32, u64),
-    time: u64,
-    tid: u32,
-    /// Of a start: its chunk and item.
-    side: Result<(usize, u32), Box<Ending>>,
 }
 
 /// For each launch, the events that name it as their origin.
@@ -126,7 +123,6 @@ pub struct Index {
     /// By track and operation, how much work has no times.
     pub untimed: BTreeMap<(u32, u32), u64>,
     pub problems: Vec<String>,
-    halves: Vec<Half>,
 }
 
 /// What indexing needs to know.
@@ -138,6 +134,7 @@ pub struct Context<'a> {
     pub tracks: &'a [TrackInfo<'a>],
     pub filter: &'a Filter,
     pub meter: &'a Meter,
+    pub halves: &'a Mutex<Halves>,
 }
 
 pub fn widen(times: Option<(u64, u64)>, (begin, end): (u64, u64)) -> Option<(u64, u64)> {
@@ -148,8 +145,9 @@ struct StreamIndexer<'a> {
     context: Context<'a>,
     writer: &'a Writer,
     index: Index,
-    /// By domain, each with its level.
-    stacks: HashMap<u8, Vec<(u32, Open)>>,
+    stacks: OpenStacks,
+    /// How often they have been given up.
+    abandoned: u32,
     thread: Option<(u32, Box<[u8]>)>,
     last_call: Option<Box<str>>,
 }
@@ -161,12 +159,13 @@ impl Index {
         stream: usize,
         decoder: &mut Decoder,
         decoded: &mut Decoded,
-    ) -> Self {
+    ) -> Result<Self> {
         let mut indexer = StreamIndexer {
             context,
             writer: &context.writers[writer],
             index: Self::default(),
-            stacks: HashMap::default(),
+            stacks: OpenStacks::default(),
+            abandoned: 0,
             thread: None,
             last_call: None,
         };
@@ -180,11 +179,12 @@ impl Index {
             }
             match outcome {
                 Ok(later) => {
-                    let (times, origins, endings) = Default::default();
-                    let mut entry = ChunkIndex { writer, stream, chunk, clock, times, origins, endings };
+                    let (times, origins, endings, paired_endings) = Default::default();
+                    let mut entry =
+                        ChunkIndex { writer, stream, chunk, clock, times, origins, endings, paired_endings };
                     indexer.count(decoded, &mut entry);
                     indexer.index.chunks.push(entry);
-                    indexer.stitch(decoded, &mut decoder.loose, clock);
+                    indexer.stitch(decoded, &mut decoder.loose, clock)?;
                     clock = later;
                 }
                 Err(problem) => indexer.index.problems.push(problem),
@@ -196,21 +196,16 @@ impl Index {
             indexer.abandon(clock);
         }
         if let Some((tid, _)) = indexer.thread {
-            let mut open: Vec<_> = indexer.stacks.into_values().flatten().map(|(_, open)| open).collect();
+            let (mut open, unlisted) = indexer.stacks.take();
             open.sort_by_key(|open| open.begin);
-            indexer.index.last_states.push(LastState { tid, open, last_call: indexer.last_call });
+            indexer.index.last_states.push(LastState { tid, open, unlisted, last_call: indexer.last_call });
         }
-        indexer.index
+        Ok(indexer.index)
     }
 
     pub fn merge(&mut self, mut other: Self) {
         let offset = self.chunks.len();
         other.last_states.iter_mut().flat_map(|state| &mut state.open).for_each(|open| open.chunk += offset);
-        other
-            .halves
-            .iter_mut()
-            .filter_map(|half| half.side.as_mut().ok())
-            .for_each(|(chunk, _)| *chunk += offset);
         self.chunks.extend(other.chunks);
         self.work.parts.merge(other.work.parts);
         self.work.hidden.merge(other.work.hidden);
@@ -226,7 +221,6 @@ impl Index {
         self.events += other.events;
         self.omits_work |= other.omits_work;
         self.problems.extend(other.problems);
-        self.halves.extend(other.halves);
     }
 
     fn add_untimed(&mut self, place: (u32, u32), count: u64) {
@@ -234,24 +228,11 @@ impl Index {
         *total = total.saturating_add(count);
     }
 
-    /// Once all of a writer's streams are merged: pairs starts with stops, and ends what is still open at `time`.
+    /// Once all of a writer's streams are merged: ends the nested spans that are still open at `time`.
     pub fn finish(&mut self, time: u64) {
         let states = std::mem::take(&mut self.last_states);
         states.iter().flat_map(|state| &state.open).for_each(|open| self.end(open, Ending::unfinished(time)));
         self.last_states = states;
-        let mut halves = std::mem::take(&mut self.halves);
-        halves.sort_unstable_by_key(|half| (half.span, half.time, half.side.is_err()));
-        let mut halves = halves.into_iter().peekable();
-        while let Some(start) = halves.next() {
-            let Ok((chunk, item)) = start.side else { continue };
-            let ending = match halves.next_if(|next| next.span == start.span && next.side.is_err()) {
-                Some(Half { side: Err(ending), tid, .. }) => {
-                    Ending { flags: stopping(start.tid, tid), ..*ending }
-                }
-                _ => Ending::unfinished(time),
-            };
-            self.end_item(chunk, item, ending);
-        }
     }
 
     fn end(&mut self, open: &Open, ending: Ending) {
@@ -260,13 +241,9 @@ impl Index {
             // A call that never returned may not have come to launch anything.
             self.work.expect(origin, if ending.flags & flag::UNFINISHED == 0 { expected } else { 0 });
         }
-        self.end_item(open.chunk, open.item, ending);
-    }
-
-    fn end_item(&mut self, chunk: usize, item: u32, ending: Ending) {
-        let chunk = &mut self.chunks[chunk];
+        let chunk = &mut self.chunks[open.chunk];
         chunk.times.end = chunk.times.end.max(ending.time);
-        chunk.endings.push((item, ending));
+        chunk.endings.push((open.item, ending));
     }
 }
 
@@ -335,7 +312,7 @@ impl StreamIndexer<'_> {
     }
 
     /// Joins the newest chunk's loose ends with those before it, whose last time was `clock`.
-    fn stitch(&mut self, decoded: &Decoded, loose: &mut Vec<Loose>, clock: u64) {
+    fn stitch(&mut self, decoded: &Decoded, loose: &mut Vec<Loose>, clock: u64) -> Result<()> {
         let chunk = self.index.chunks.len() - 1;
         let writer = self.writer;
         let words = self.context.words;
@@ -359,14 +336,18 @@ impl StreamIndexer<'_> {
                 Loose::OwnEvents => self.index.threads.extend(self.thread.clone()),
                 Loose::End { domain, level, ending } => {
                     self.index.times = widen(self.index.times, (ending.time, ending.time));
-                    let stack = self.stacks.entry(domain).or_default();
-                    while let Some((open_level, open)) = stack.pop_if(|(open, _)| *open >= level) {
+                    let mut is_matched = false;
+                    while let Some((open_level, open)) = self.stacks.pop_from(domain, level) {
+                        is_matched = true;
                         let ending = if open_level == level {
                             ending.clone()
                         } else {
                             Ending::unfinished(ending.time)
                         };
                         self.index.end(&open, ending);
+                    }
+                    if !is_matched && self.stacks.ends_one_handed_over(domain) {
+                        self.halves().stop(self.nested_key(domain, level), 0, &ending)?;
                     }
                 }
                 Loose::Open { domain, level, item: index } => {
@@ -376,17 +357,24 @@ impl StreamIndexer<'_> {
                     let launch = origin.map(|origin| (origin, expected_by(decoded, item)));
                     let kind = writer.operation(item.operation).kind;
                     let open = Open { chunk, item: index, begin: item.begin, launch, kind, name: name(item) };
-                    self.stacks.entry(domain).or_default().push((level, open));
+                    for (level, open) in self.stacks.push(domain, level, open) {
+                        let place = self.place(open.chunk, open.item);
+                        // No thread has this id, so the span does not pass for one that its own thread stopped.
+                        self.halves().start(self.nested_key(domain, level), open.begin, u32::MAX, place)?;
+                    }
                 }
                 Loose::Start { id, operation, tid, item } => {
-                    let (span, time) =
-                        ((writer.operation(operation).domain, id), decoded.items[item as usize].begin);
-                    self.index.halves.push(Half { span, time, tid, side: Ok((chunk, item)) });
+                    let time = decoded.items[item as usize].begin;
+                    self.halves().start(
+                        self.started_key(operation, id),
+                        time,
+                        tid,
+                        self.place(chunk, item),
+                    )?;
                 }
                 Loose::Stop { id, operation, tid, ending } => {
-                    let (span, time) = ((writer.operation(operation).domain, id), ending.time);
-                    self.index.times = widen(self.index.times, (time, time));
-                    self.index.halves.push(Half { span, time, tid, side: Err(Box::new(ending)) });
+                    self.index.times = widen(self.index.times, (ending.time, ending.time));
+                    self.halves().stop(self.started_key(operation, id), tid, &ending)?;
                 }
             }
         }
@@ -398,11 +386,36 @@ impl StreamIndexer<'_> {
         if let Some(call) = decoded.items.iter().rfind(is_call).filter(|call| call.begin > since) {
             self.last_call = Some(name(call));
         }
+        Ok(())
+    }
+
+    fn halves(&self) -> MutexGuard<'_, Halves> {
+        self.context.halves.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn place(&self, chunk: usize, item: u32) -> Place {
+        let ChunkIndex { stream, chunk, .. } = self.index.chunks[chunk];
+        Place { stream: stream as u32, chunk: chunk as u32, item }
+    }
+
+    fn started_key(&self, operation: u16, id: u64) -> SpanKey {
+        SpanKey {
+            writer: self.index.chunks[0].writer as u32,
+            family: self.writer.operation(operation).domain,
+            id,
+        }
+    }
+
+    fn nested_key(&self, domain: u8, level: u32) -> SpanKey {
+        let ChunkIndex { writer, stream, .. } = self.index.chunks[0];
+        let id = u64::from(self.abandoned) << 40 | u64::from(domain) << 32 | u64::from(level);
+        SpanKey { writer: writer as u32, family: 1 << 31 | stream as u32, id }
     }
 
     /// Ends the open spans, whose thread has ended or whose ends are lost.
     fn abandon(&mut self, time: u64) {
-        for (_, open) in self.stacks.drain().flat_map(|(_, stack)| stack) {
+        self.abandoned = self.abandoned.wrapping_add(1);
+        for open in self.stacks.take().0 {
             self.index.end(&open, Ending::unfinished(time));
         }
         self.last_call = None;

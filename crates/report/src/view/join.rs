@@ -245,6 +245,9 @@ impl<'v> Joiner<'v> {
         if event.is_detached && is_range {
             nesting.make_room_for_detached(event.end);
         }
+        if is_range {
+            nesting.make_room_if_deep(event.end);
+        }
         event.path = if is_range { self.names.path(nesting.path(), event.group) } else { nesting.path() };
         if let Some((path, is_selected)) = adopted {
             event.path = path;

@@ -16,21 +16,25 @@ mod index;
 mod interleaving;
 mod item;
 mod join;
+mod losses;
 mod names;
 mod nesting;
 mod open;
+mod open_stacks;
+mod pairing;
 mod progress;
 mod recording;
 mod references;
 mod scan;
 mod selection;
+mod spool;
 mod statistics;
 mod text;
 mod tracks;
 mod vocabulary;
 mod writer;
 
-pub use facts::{Edge, Facts, MissingWork, Note, Omissions, SessionFacts, UnfinishedThread};
+pub use facts::{Edge, Facts, Lost, MissingWork, Note, Omissions, SessionFacts, UnfinishedThread};
 pub use progress::Progress;
 pub use regex::Regex;
 pub use selection::Selection;
@@ -81,7 +85,7 @@ impl CaptureView {
         let (capture, meter) = (Capture::open(output)?, Meter::new(progress));
         let mut opened = None;
         let tables = OwnedTables::try_new(MutBorrow::new(Bump::new()), |arena| {
-            let (tables, rest) = open::open(arena.borrow_mut(), &capture, selection, &meter)?;
+            let (tables, rest) = open::open(arena.borrow_mut(), &capture, output, selection, &meter)?;
             opened = Some(rest);
             anyhow::Ok(tables)
         })?;

@@ -5,6 +5,7 @@ use super::device_facts::correct_clocks;
 use super::filter::Filter;
 use super::index::{ChunkIndex, Context, Index, Work, widen};
 use super::item::Decoded;
+use super::pairing::{Endings, Halves};
 use super::progress::Meter;
 use super::recording::Recording;
 use super::tracks::{Tracks, rank_of};
@@ -18,7 +19,8 @@ use rocprof_rs_capture::read::{Capture, SessionRecord};
 use rocprof_rs_plugin_api::view::{Catalog, NONE};
 use std::cmp::Reverse;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 /// What borrows from the view's arena.
 pub struct Tables<'a> {
@@ -38,11 +40,13 @@ pub struct Opened {
     pub work: Vec<Work>,
     /// By writer, in order: the origins whose launches are in the capture.
     pub launches: Vec<Vec<Range<u64>>>,
+    pub endings: Endings,
 }
 
 pub fn open<'a>(
     arena: &'a Bump,
     capture: &Capture,
+    output: &Path,
     selection: &Selection,
     meter: &Meter,
 ) -> Result<(Tables<'a>, Opened)> {
@@ -65,6 +69,7 @@ pub fn open<'a>(
     let mut facts =
         Facts { damage: capture.problems.clone(), run_begin: run_begin(capture), clocks, ..Facts::default() };
     let filter = Filter::new(selection, facts.run_begin, &words, tracks.so_far(), recording)?;
+    let halves = Mutex::new(Halves::new(output));
     let context = Context {
         capture,
         writers: &writers,
@@ -72,16 +77,24 @@ pub fn open<'a>(
         tracks: tracks.so_far(),
         filter: &filter,
         meter,
+        halves: &halves,
     };
-    let mut indexes = index_all(context);
+    let mut indexes = index_all(context)?;
+    let mut pairing = halves.into_inner().unwrap_or_else(PoisonError::into_inner).sorted(output)?;
 
     let mut times = None;
-    for (writer, index) in writers.iter_mut().zip(&mut indexes) {
+    for (number, (writer, index)) in writers.iter_mut().zip(&mut indexes).enumerate() {
         index.threads.iter().for_each(|(&tid, name)| tracks.add_thread(writer, tid, name));
         let end = capture.sessions[writer.session].end.as_ref();
         let last_sign =
             index.times.map_or(0, |(_, last)| last.saturating_add(1)).max(known_end(capture, writer));
         index.finish(last_sign);
+        pairing.pair(
+            number,
+            &mut index.chunks,
+            last_sign,
+            capture.sessions[writer.session].stops_known_from(),
+        )?;
         let is_open = index.chunks.iter().any(|chunk| chunk.times.end == last_sign);
         times = index
             .times
@@ -94,7 +107,10 @@ pub fn open<'a>(
         facts.add_untimed_work(index, tracks.so_far());
         // Where records were dropped or discarded, work that lacks one may well have finished.
         let session = &capture.sessions[writer.session];
-        if let Some(since) = facts.add_missing_work(capture, writer, index, &operations)
+        // Kernels that had no room are counted as such, and not as missing too.
+        if session.losses.dropped_kernels == 0
+            && session.losses.discarded_kernels == 0
+            && let Some(since) = facts.add_missing_work(capture, writer, index, &operations)
             && session.dropped == 0
             && !session.has_evicted
         {
@@ -119,6 +135,8 @@ pub fn open<'a>(
     let (first, last) = times.unwrap_or_default();
     let [begin, end] = [first, last].map(|time| time.clamp(*filter.period.start(), *filter.period.end()));
     (facts.run_begin, facts.run_end) = (facts.run_begin.min(last), last);
+    let selected = capture.sessions.iter().zip(&sessions).filter(|(_, is_selected)| **is_selected);
+    facts.add_losses(&selected.map(|(record, _)| record).collect::<Vec<_>>());
     ensure!(
         *filter.period.start() <= last || selection.from == Some(0),
         "the selected period begins after the run's end, at {:.3} s",
@@ -136,8 +154,16 @@ pub fn open<'a>(
         words: (&*arena.alloc_slice_fill_iter(words.iter().map(|&word| word.into()))).into(),
         fields: Default::default(),
     };
-    let mut opened =
-        Opened { facts, writers, filter, machines: Vec::new(), work: Vec::new(), launches: Vec::new() };
+    let endings = pairing.finish(indexes.iter_mut().flat_map(|index| &mut index.chunks), output)?;
+    let mut opened = Opened {
+        facts,
+        writers,
+        filter,
+        machines: Vec::new(),
+        work: Vec::new(),
+        launches: Vec::new(),
+        endings,
+    };
     opened.plan_scans(capture, indexes);
     Ok((Tables { catalog, words, word_ids }, opened))
 }
@@ -187,7 +213,7 @@ fn known_end(capture: &Capture, writer: &Writer) -> u64 {
 }
 
 /// An index for each writer. Streams are independent, so they are shared among threads, the longest first.
-fn index_all(context: Context) -> Vec<Index> {
+fn index_all(context: Context) -> Result<Vec<Index>> {
     let mut streams = Vec::new();
     for (writer, Writer { source, .. }) in context.writers.iter().enumerate() {
         for (number, stream) in context.capture.processes[*source].streams.iter().enumerate() {
@@ -229,8 +255,10 @@ fn index_all(context: Context) -> Vec<Index> {
     });
     done.sort_unstable_by_key(|&(writer, stream, _)| (writer, stream));
     let mut indexes: Vec<_> = context.writers.iter().map(|_| Index::default()).collect();
-    done.into_iter().for_each(|(writer, _, index)| indexes[writer].merge(index));
-    indexes
+    for (writer, _, index) in done {
+        indexes[writer].merge(index?);
+    }
+    Ok(indexes)
 }
 
 impl Opened {

@@ -114,6 +114,7 @@ impl<'v> Scan<'v> {
             }
         }
         chunk.endings.iter().for_each(|(item, ending)| run.decoded.end_with(*item, ending));
+        view.opened.endings.apply(chunk, &mut run.decoded)?;
         run.writer = chunk.writer;
         self.joiner.prepare(run);
         match run.decoded.items.first() {

@@ -30,8 +30,13 @@ fn crowded(text: &str) -> Report {
         });
     }
     let (ranges, last_call) = (vec![text.into()], Some(text.into()));
-    script.facts.unfinished =
-        vec![UnfinishedThread { track: rank.thread, ranges, last_call, is_in_call: true }];
+    script.facts.unfinished = vec![UnfinishedThread {
+        track: rank.thread,
+        ranges,
+        unlisted_ranges: 0,
+        last_call,
+        is_in_call: true,
+    }];
     let mut report = script.report();
     let files = vec![OutputFile { path: "trace".into(), advice: text.into() }];
     report.add_export("out".as_ref(), ExportReply { files, ..ExportReply::default() });

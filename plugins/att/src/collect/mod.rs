@@ -14,7 +14,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Once;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rocprof_rs_plugin_api::{self as api, Component, Severity};
 
 pub use preflight::Checks;
@@ -75,6 +75,10 @@ fn store_code_object(id: u64, load_address: u64, elf: &[u8]) -> Result<()> {
 /// A file gets its name when it is whole, so that a report during the run never maps one that still grows.
 /// If the disk fills up, the part that fits is kept.
 fn store(name: &str, bytes: &[u8]) -> Result<()> {
+    ensure!(
+        api::reserve_attachment(bytes.len() as u64),
+        "the size limit left no room for some streams or code objects"
+    );
     let folder = api::attachment_dir()?;
     let partial = folder.join(format!("{name}.partial"));
     let written = fs::write(&partial, bytes);

@@ -132,7 +132,9 @@ impl Replay<'_> {
         if copy.sequence == 0 {
             shadows.insert(copy.tid, (0, vec![0; shadow::size_for(*stack_size)]));
         }
-        let (next, shadow) = shadows.get_mut(&copy.tid).filter(|(next, _)| *next == copy.sequence)?;
+        // After a flight recorder has discarded the first copies, the thread's next whole one is awaited.
+        let Some(known) = shadows.get_mut(&copy.tid) else { return Some(()) };
+        let (next, shadow) = Some(known).filter(|(next, _)| *next == copy.sequence)?;
         *next = next.wrapping_add(1);
         shadow::apply(shadow, copy.registers.sp, changes);
 

@@ -10,7 +10,7 @@ mod started;
 mod threads;
 
 pub use operation::{Operation, Subscriber};
-pub use raw::release_raw_writers;
+pub use raw::{STORAGE, release_raw_writers};
 pub use threads::{abandon_open_spans, install, recorder, redirect, reserve_buffers};
 
 use super::switch::{gate, ranges};

@@ -19,7 +19,7 @@ pub const BUFFERED: u32 = 1;
 pub const CALLED_BACK: u32 = 2;
 const WATCHED: u32 = 4;
 
-const UNUSABLE: Op = Op { id: u16::MAX, domain: u8::MAX };
+const UNUSABLE: Op = Op::new(u16::MAX, u8::MAX, Kind::CALL);
 
 #[repr(C)]
 pub struct Operation {
@@ -34,7 +34,7 @@ impl Operation {
     pub fn new(op: Op, name: &str, kind: Kind) -> &'static Self {
         let state = OperationState {
             selected: AtomicU32::new(0),
-            host_data: u32::from(op.id) | u32::from(op.domain) << 16,
+            host_data: u32::from(op.id) | u32::from(op.domain) << 16 | u32::from(op.is_kernel) << 24,
         };
         let operation =
             Box::leak(Box::new(Self { state, name: name.into(), kind, subscribers: Published::default() }));
@@ -59,7 +59,8 @@ impl Operation {
 
     #[inline(always)]
     pub fn op(&self) -> Op {
-        Op { id: self.state.host_data as u16, domain: (self.state.host_data >> 16) as u8 }
+        let data = self.state.host_data;
+        Op { id: data as u16, domain: (data >> 16) as u8, is_kernel: data >> 24 != 0 }
     }
 
     #[inline(always)]

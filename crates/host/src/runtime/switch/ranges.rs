@@ -21,7 +21,13 @@ struct Watch {
 
 static WATCHES: OnceLock<Vec<Watch>> = OnceLock::new();
 /// The ids of started ranges that hold a window open.
-static STARTED: [AtomicU64; 64] = [const { AtomicU64::new(0) }; 64];
+static STARTED: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+
+/// Where an id may be. Ids mostly count up, so the first is nearly always free.
+fn slots_of(id: u64) -> impl Iterator<Item = &'static AtomicU64> {
+    // A prime spreads ids that are addresses.
+    (0..64).map(move |step| &STARTED[((id % 4093) as usize + step) % STARTED.len()])
+}
 /// How many forks lie behind this process. A range that was open at a fork holds only the parent's window.
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
@@ -88,7 +94,7 @@ pub fn start(id: u64, text: &[u8]) {
     let holds = watches().iter().filter(|watch| watch.admits(text)).count();
     let is_kept = holds > 0
         && id != 0
-        && STARTED.iter().any(|slot| slot.compare_exchange(0, id, SeqCst, SeqCst).is_ok());
+        && slots_of(id).any(|slot| slot.compare_exchange(0, id, SeqCst, SeqCst).is_ok());
     (usize::from(is_kept)..holds).for_each(|_| gate::count_open_range(-1));
 }
 
@@ -96,7 +102,7 @@ pub fn stop(id: u64) {
     fork::catch_up();
     let release =
         |slot: &AtomicU64| slot.load(Relaxed) == id && slot.compare_exchange(id, 0, SeqCst, SeqCst).is_ok();
-    if id != 0 && gate::has_open_ranges() && STARTED.iter().any(release) {
+    if id != 0 && gate::has_open_ranges() && slots_of(id).any(release) {
         gate::count_open_range(-1);
     }
 }
