@@ -183,7 +183,8 @@ fn dropped(facts: &Facts) -> String {
 }
 
 fn with_kernels(events: u64, kernels: u64) -> String {
-    let among = if kernels > 0 { format!(" ({} among them)", counted(kernels, "kernel")) } else { String::new() };
+    let among =
+        if kernels > 0 { format!(" ({} among them)", counted(kernels, "kernel")) } else { String::new() };
     counted(events, "event") + &among
 }
 
@@ -191,7 +192,10 @@ fn discarded(lost: Lost) -> String {
     let parts = [
         (lost.discarded_events, with_kernels(lost.discarded_events, lost.discarded_kernels)),
         (lost.discarded_raw_records, counted(lost.discarded_raw_records, "raw record") + " such as samples"),
-        (lost.discarded_processes, format!("all of {}", counted(lost.discarded_processes, "earlier program"))),
+        (
+            lost.discarded_processes,
+            format!("all of {}", counted(lost.discarded_processes, "earlier program")),
+        ),
     ];
     let parts: Vec<_> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect();
     let what = if parts.is_empty() { "earlier events".into() } else { parts.join(", ") };
@@ -199,7 +203,10 @@ fn discarded(lost: Lost) -> String {
 }
 
 fn whole_period_ns(facts: &Facts) -> Option<[u64; 2]> {
-    facts.whole_period.as_ref().map(|whole| [whole.start, whole.end].map(|time| time.saturating_sub(facts.run_begin)))
+    facts
+        .whole_period
+        .as_ref()
+        .map(|whole| [whole.start, whole.end].map(|edge| edge.saturating_sub(facts.run_begin)))
 }
 
 fn whole_period([begin, end]: [u64; 2]) -> String {
@@ -209,8 +216,8 @@ fn whole_period([begin, end]: [u64; 2]) -> String {
     format!(
         "No event is missing from {} to {} into the run, so shares of time and idle time are of that period. \
          The tables count all that was kept.",
-        duration(begin),
-        duration(end)
+        time(begin),
+        time(end)
     )
 }
 

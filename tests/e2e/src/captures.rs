@@ -12,6 +12,12 @@ impl Scratch {
         entries.map(|entry| entry.path()).find(|path| path.is_dir()).expect("a session")
     }
 
+    /// The bytes of a capture, with each file and folder in whole blocks.
+    pub fn capture_size(&self, directory: &str) -> u64 {
+        let entries = walkdir::WalkDir::new(self.path(directory).join("capture")).into_iter().flatten();
+        entries.map(|entry| entry.metadata().expect("a file").len().next_multiple_of(4096)).sum()
+    }
+
     /// Makes that session one that is seen over a shared file system.
     pub fn pretend_another_machine_recorded(&self, directory: &str) {
         let file = self.session(directory).join("session.json");

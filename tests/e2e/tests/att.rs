@@ -420,3 +420,13 @@ fn sources_elsewhere_are_copied_only_if_the_user_allows_it() {
     assert_has(&allowed.stderr, &["has copies of", "/kernels.S"]);
     assert!(copy.exists());
 }
+
+#[test]
+fn a_stream_that_is_larger_than_the_size_limit_is_not_stored() {
+    let (scratch, loading) = with_sample();
+    scratch.write("large", vec![0; 2 << 20]);
+    let output =
+        stand_in::run(&scratch, &["--size-limit", "1MiB"], &format!("{loading} launch 1 large")).succeeds();
+    assert!(scratch.capture_size("out") <= 1 << 20);
+    assert_has(&output.stderr, &["the size limit left no room"]);
+}

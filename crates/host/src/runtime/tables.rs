@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-static TABLES: [TableRef; 7] = [
+static TABLES: [TableRef; 8] = [
     TableRef::new(&emit::TABLE),
     TableRef::new(&emit::STORAGE),
     TableRef::new(&DEFINITIONS),

@@ -8,7 +8,10 @@ use std::ops::Range;
 /// The part of the selected period that lacks no event for lack of room. Shares and idle time are of this.
 pub fn whole_period(catalog: &Catalog, facts: &Facts) -> Range<u64> {
     let within = |time: u64| time.max(catalog.begin).min(catalog.end);
-    facts.whole_period.as_ref().map_or(catalog.begin..catalog.end, |whole| within(whole.start)..within(whole.end))
+    facts
+        .whole_period
+        .as_ref()
+        .map_or(catalog.begin..catalog.end, |whole| within(whole.start)..within(whole.end))
 }
 
 /// The part of a span that lies in `period`.

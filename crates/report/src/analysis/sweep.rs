@@ -111,7 +111,11 @@ impl<'a> Sweep<'a> {
 
     #[inline]
     fn add_span(&mut self, batch: &Batch, span: &Event, place: Place, role: Role) {
-        let is_whole = self.facts.whole_period.as_ref().is_none_or(|whole| whole.start <= span.begin && span.end <= whole.end);
+        let is_whole = self
+            .facts
+            .whole_period
+            .as_ref()
+            .is_none_or(|whole| whole.start <= span.begin && span.end <= whole.end);
         if let Some(steps) = self.steps.as_mut().filter(|_| is_whole) {
             steps.add(span, self.catalog);
         }

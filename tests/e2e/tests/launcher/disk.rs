@@ -96,17 +96,13 @@ fn a_program_that_deletes_the_output_directory_runs_to_its_end() {
     assert_has(&output.stderr, "out does not exist");
 }
 
-fn size_of_capture(scratch: &Scratch) -> u64 {
-    files_under(&scratch.path("out/capture")).iter().map(|file| file.metadata().unwrap().len()).sum()
-}
-
 #[test]
 fn a_size_limit_keeps_the_first_events() {
     let scratch = Scratch::new();
     let output = numbered(&scratch, "true", "-d out --size-limit 4MiB", "true");
     let count = assert_drops_are_counted(&scratch, &output);
     assert_eq!(kept(&scratch), [count, 0, count - 1]);
-    assert!((3 << 20..5 << 20).contains(&size_of_capture(&scratch)), "{}", size_of_capture(&scratch));
+    assert!((3 << 20..=4 << 20).contains(&scratch.capture_size("out")), "{}", scratch.capture_size("out"));
 }
 
 #[test]
@@ -115,8 +111,51 @@ fn a_flight_recorder_keeps_the_latest_events() {
     let output = numbered(&scratch, "true", "-d out --size-limit 4MiB --keep latest", "true");
     let [count, first, last] = kept(&scratch);
     assert!(count < EMITTED && [first, last] == [EMITTED - count, EMITTED - 1], "{count} {first} {last}");
-    assert!((3 << 20..5 << 20).contains(&size_of_capture(&scratch)), "{}", size_of_capture(&scratch));
+    assert!((3 << 20..=4 << 20).contains(&scratch.capture_size("out")), "{}", scratch.capture_size("out"));
     assert_has(&output.stderr, "latest");
+    assert_eq!(report(&scratch, "out")["run"]["discarded_events"], EMITTED - count);
+}
+
+#[test]
+fn a_limit_bounds_many_short_processes_and_counts_what_they_lose() {
+    let programs = "for n in $(seq 100); do $ENDING return 5000; done";
+    for (keep, lost) in [("first", "dropped_events"), ("latest", "discarded_events")] {
+        let flags = format!("-d out --size-limit 1MiB --keep {keep}");
+        for command in [
+            format!("rocprof-rs run {flags} -- sh -c '{programs}'"),
+            format!("eval \"$(rocprof-rs env {flags})\"; {programs}"),
+        ] {
+            let scratch = Scratch::new();
+            script(&scratch, &command).succeeds();
+            let (report, size) = (report(&scratch, "out"), scratch.capture_size("out"));
+            let (kept, run) = (ranges_in(&report, "work"), &report["run"]);
+            assert!(size <= 1 << 20 && kept >= 20_000, "{command}: {kept} ranges in {size} bytes");
+            assert_eq!(run[lost], 500_000 - kept, "{command}: {run}");
+            assert_eq!(run["discarded_processes"].as_u64() > Some(80), keep == "latest", "{command}: {run}");
+            assert_has(&report["notes"].to_string(), "size limit was reached");
+        }
+    }
+}
+
+#[test]
+fn a_flight_recorder_keeps_the_beginnings_of_open_ranges() {
+    let scratch = Scratch::new();
+    let flags = ["--size-limit", "1MiB", "--keep", "latest"];
+    run(&scratch, &flags).arg(program("limits")).args(["lasting", "300000"]).succeeds();
+    let query = "select name, dur < 0 from slice where ts + 50000000 < (select min(ts) from slice where name = 'work') order by ts";
+    let rows: Vec<_> = scratch.trace("out").query(query).iter().map(|row| row.join(" ")).collect();
+    assert_eq!(rows, ["never popped 1", "started 0", "outer 0"]);
+    let report = report(&scratch, "out");
+    assert_eq!(report["run"]["discarded_events"], 300_001 - ranges_in(&report, "work"));
+}
+
+#[test]
+fn a_range_whose_stop_was_discarded_does_not_pass_for_unfinished() {
+    let scratch = Scratch::new();
+    let flags = ["--size-limit", "1MiB", "--keep", "latest"];
+    run(&scratch, &flags).arg(program("limits")).args(["handed", "300000"]).succeeds();
+    let report = report(&scratch, "out");
+    assert!(ranges_in(&report, "work") > 0 && ranges_in(&report, "handed over") == 0, "{report}");
 }
 
 #[test]

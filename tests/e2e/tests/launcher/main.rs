@@ -8,6 +8,7 @@ mod directories;
 mod disk;
 mod endings;
 mod environments;
+mod limits;
 mod processes;
 mod signals;
 mod terminal;

@@ -1,6 +1,7 @@
 //! The report, the diff and the CSV files, for programs with a planted answer.
 
 mod answers;
+mod bounded;
 mod diff;
 mod findings;
 mod html;

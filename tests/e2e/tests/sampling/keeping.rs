@@ -5,7 +5,11 @@ use e2e::{Scratch, rocprof_rs};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-in_both_modes!(symbols_come_back_with_the_binary, a_copy_that_is_read_and_renewed_has_each_sample_once);
+in_both_modes!(
+    symbols_come_back_with_the_binary,
+    a_copy_that_is_read_and_renewed_has_each_sample_once,
+    the_size_limit_bounds_samples_too
+);
 
 fn export(scratch: &Scratch, directory: &str) -> (Folded, String) {
     let summary = scratch.rocprof(["export", directory, "-f", "folded", "-d", "stacks"]).succeeds().stderr;
@@ -94,4 +98,20 @@ fn raw_samples_that_cannot_be_read_are_said_to_be_missing() {
     assert!(other.stdout.contains("sampling: its raw records are private to user"), "{other}");
     fs::set_permissions(&raw, fs::Permissions::from_mode(0o700)).unwrap();
     export(&scratch, "out").0.assert_spent("main;in_exec", 200.0);
+}
+
+/// Ranges fill the limit many times over between two periods of sampled work.
+fn the_size_limit_bounds_samples_too(mode: Mode) {
+    let ending = e2e::Program::new("launcher/ending.c").roctx().build();
+    for (keep, kept) in [("first", "in_exec"), ("latest", "in_main")] {
+        let scratch = Scratch::new();
+        let flags = ["--size-limit", "1MiB", "--keep", keep];
+        let script = "$0 exec; $1 return 1000000; $0 crash; true";
+        let output =
+            run(&scratch, mode, &flags).args(["sh", "-c", script]).arg(cases()).arg(&ending).succeeds();
+        let (folded, size) = (Folded::cpu(&scratch), scratch.capture_size("out"));
+        assert!(size <= 1 << 20 && output.stderr.contains("size limit"), "{size} bytes: {output}");
+        folded.assert_spent(kept, 200.0);
+        assert!(!output.stderr.contains("damaged"), "{output}");
+    }
 }

@@ -4,7 +4,7 @@ use crate::{Probe, log};
 use rocprof_rs_plugin_api::control::{self, Stage};
 use rocprof_rs_plugin_api::filter::{Call, Tracing, subscribe};
 use rocprof_rs_plugin_api::hooks::{self, add_setup, add_shutdown, remove_setup, remove_shutdown};
-use rocprof_rs_plugin_api::{Kind, Operation, Registered, Result, Tracker, tracing};
+use rocprof_rs_plugin_api::{Field, Key, Kind, Operation, Registered, Result, Tracker, tracing};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread::JoinHandle;
@@ -34,6 +34,7 @@ pub fn play(scene: &str, component: &str, step: &str) -> Result<()> {
         ("panic in a callback", "early", "setup") => _ = subscribe("roctx", |_| panic!("the probe broke"))?,
         ("churn", "early", "setup") => start_churning(),
         ("churn", "early", "shutdown") => stop_churning(),
+        ("ten times the sizes", "early", "start") => exceed_sizes(),
         ("trackers", "early", "start") => track(),
         ("follow", "early", "setup") => control::follow_session(),
         ("stages", "early", "setup") => log_stages(None),
@@ -172,4 +173,14 @@ fn log_stages(vetoed: Option<Stage>) {
         ));
         window.index > 0 || Some(window.stage) != vetoed
     });
+}
+
+fn exceed_sizes() {
+    let text = "x".repeat(31 << 10);
+    let fields: Vec<_> =
+        (0..20).map(|number| Field::new(Key::new(&format!("field {number}")), &*text)).collect();
+    Operation::new("probe_wide", "wide", Kind::MARK).event().fields(&fields).instant();
+    for number in 0..163_840 {
+        Operation::new("probe_wide", &format!("operation {number}"), Kind::MARK).event().instant();
+    }
 }

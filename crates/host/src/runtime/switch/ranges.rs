@@ -92,9 +92,8 @@ pub fn restart_in_child() {
 pub fn start(id: u64, text: &[u8]) {
     fork::catch_up();
     let holds = watches().iter().filter(|watch| watch.admits(text)).count();
-    let is_kept = holds > 0
-        && id != 0
-        && slots_of(id).any(|slot| slot.compare_exchange(0, id, SeqCst, SeqCst).is_ok());
+    let is_kept =
+        holds > 0 && id != 0 && slots_of(id).any(|slot| slot.compare_exchange(0, id, SeqCst, SeqCst).is_ok());
     (usize::from(is_kept)..holds).for_each(|_| gate::count_open_range(-1));
 }
 
