@@ -1,8 +1,9 @@
 // limits WHAT COUNT: goes far beyond what programs usually do with ranges.
 #include "emit_ranges.h"
 #include <pthread.h>
+#include <semaphore.h>
 
-static long count;
+static long count, paused;
 
 // As a server does: COUNT requests, of which 1,000 are in flight.
 static void overlap(void) {
@@ -32,6 +33,24 @@ static void lasting(void) {
     roctxRangeStop(started);
 }
 
+static void *pause_and_stay(void *answered) {
+    paused += roctxProfilerPause(gettid()) == 0;
+    sem_post(answered);
+    for (;;) pause();
+}
+
+static void pause_threads(void) {
+    static sem_t answered;
+    pthread_attr_t small;
+    pthread_t thread;
+    CHECK(sem_init(&answered, 0, 0) == 0 && pthread_attr_init(&small) == 0);
+    CHECK(pthread_attr_setstacksize(&small, 48 << 10) == 0);
+    for (long i = 0; i < count; i++) {
+        CHECK(pthread_create(&thread, &small, pause_and_stay, &answered) == 0 && sem_wait(&answered) == 0);
+    }
+    printf("%ld\n", paused);
+}
+
 static void *take_over(void *id) {
     roctxRangeStop(*(roctx_range_id_t *)id);
     ranges("work", count);
@@ -51,11 +70,7 @@ int main(int argc, char **argv) {
         for (long i = 0; i < count; i++) roctxRangePop();
     }
     if (!strcmp(what, "name")) ranges(memset(calloc(count + 1, 1), 'n', count), 1);
-    if (!strcmp(what, "pause")) {
-        long paused = 0;
-        for (long i = 0; i < count; i++) paused += roctxProfilerPause(5000000 + i) == 0;
-        printf("%ld\n", paused);
-    }
+    if (!strcmp(what, "pause")) pause_threads();
     if (!strcmp(what, "handed")) {
         roctx_range_id_t id = roctxRangeStartA("handed over");
         pthread_t thread;

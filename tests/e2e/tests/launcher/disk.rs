@@ -111,7 +111,8 @@ fn a_flight_recorder_keeps_the_latest_events() {
     let output = numbered(&scratch, "true", "-d out --size-limit 4MiB --keep latest", "true");
     let [count, first, last] = kept(&scratch);
     assert!(count < EMITTED && [first, last] == [EMITTED - count, EMITTED - 1], "{count} {first} {last}");
-    assert!((3 << 20..=4 << 20).contains(&scratch.capture_size("out")), "{}", scratch.capture_size("out"));
+    // The ring is gone by now, and took up to a quarter.
+    assert!((5 << 19..=4 << 20).contains(&scratch.capture_size("out")), "{}", scratch.capture_size("out"));
     assert_has(&output.stderr, "latest");
     assert_eq!(report(&scratch, "out")["run"]["discarded_events"], EMITTED - count);
 }

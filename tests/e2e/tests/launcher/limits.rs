@@ -118,7 +118,8 @@ fn windows_that_follow_ranges() {
 fn started_ranges_that_hold_a_window_open() {
     for (count, held) in [(4000, 4000), (40_960, 4096)] {
         let scratch = Scratch::new();
-        record(&scratch, "-f none --range-window request", "at-once", count).succeeds();
+        record(&scratch, &format!("-f none --range-window request --range-count {count}"), "at-once", count)
+            .succeeds();
         let report = capped_report(&scratch);
         assert_eq!(["request", "after"].map(|name| ranges_in(&report, name)), [count, 0]);
         assert!(ranges_in(&report, "work") >= held, "{}", ranges_in(&report, "work"));
