@@ -69,7 +69,7 @@ fn the_files_have_its_names_headers_and_values() {
     let (kernels, calls) = (records(&scratch, "kernel_trace"), records(&scratch, "hip_api_trace"));
     let scale = kernels.iter().find(|kernel| kernel["Kernel_Name"] == SCALE).unwrap();
     let shape = "Kind Agent_Id Queue_Id Stream_Id LDS_Block_Size Scratch_Size Workgroup_Size_X Grid_Size_X Grid_Size_Y";
-    assert_eq!(cells(scale, shape), "KERNEL_DISPATCH|Agent 1||1|0|0|64|256|1");
+    assert_eq!(cells(scale, shape), "KERNEL_DISPATCH|Agent 1|1|1|0|0|64|256|1");
     for kernel in &kernels {
         let launch =
             calls.iter().find(|call| call["Correlation_Id"] == kernel["Correlation_Id"]).expect("its launch");
