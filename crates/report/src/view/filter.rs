@@ -1,10 +1,10 @@
 //! Applies a selection's period, devices and regex, and the recording edges, to one event at a time.
 
 use super::Selection;
-use super::index::{is_kernel, keeps_device_busy};
 use super::item::{Decoded, Item, flag};
 use super::recording::Recording;
 use super::tracks::ordinal_of;
+use super::work::{is_kernel, keeps_device_busy};
 use super::writer::Writer;
 use anyhow::{Result, ensure};
 use regex::Regex;

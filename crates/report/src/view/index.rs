@@ -1,13 +1,13 @@
 //! The first pass over a capture. It finds what a scan cannot know when it comes to a chunk: when the chunk's
 //! events begin, how its open spans end, and how much work its launches have.
 
-use super::counts::Counts;
 use super::decode::{Decoder, Loose};
 use super::filter::Filter;
 use super::item::{Decoded, Ending, Item, flag};
 use super::open_stacks::OpenStacks;
 use super::pairing::{Halves, Place, SpanKey};
 use super::progress::Meter;
+use super::work::{Work, is_part};
 use super::writer::Writer;
 use anyhow::Result;
 use rocprof_rs_capture::read::{Capture, Stream};
@@ -55,56 +55,12 @@ pub struct LastState {
     pub last_call: Option<Box<str>>,
 }
 
-/// For each launch, the events that name it as their origin.
-#[derive(Default)]
-pub struct Work {
-    /// Those that are shown, on the timeline.
-    pub parts: Counts,
-    /// Those that belong there but are not shown.
-    pub hidden: Counts,
-    /// The others that are shown, such as measures.
-    pub others: Counts,
-    /// How many should be on the timeline, with the lowest bit flipped so that the usual one needs no entry.
-    expected: Counts,
-    /// How many were said to have been submitted.
-    submitted: Counts,
-    /// The launches that wait for its work.
-    pub waiters: Counts,
-    /// The references from the shown work of graphs that it was captured into.
-    pub captured: Counts,
-}
-
-impl Work {
-    fn expect(&mut self, origin: u64, records: u32) {
-        if records != 1 {
-            self.expected.add(origin, records ^ 1);
-        }
-    }
-
-    /// How many of a launch's records have not arrived.
-    #[inline]
-    pub fn missing(&self, origin: u64) -> u32 {
-        match (self.expected.get(origin) ^ 1)
-            .max(self.submitted.get(origin))
-            .saturating_sub(self.parts.get(origin))
-        {
-            0 => 0,
-            not_shown => not_shown.saturating_sub(self.hidden.get(origin)),
-        }
-    }
-}
-
 fn as_count(value: Option<Value>) -> Option<u32> {
     Some(value?.as_u64()?.try_into().unwrap_or(u32::MAX))
 }
 
 fn expected_by(decoded: &Decoded, launch: &Item) -> u32 {
     as_count(decoded.field(launch, Key::WORK_EXPECTED)).unwrap_or(1)
-}
-
-/// Whether an event with an origin is a piece of that launch's work.
-pub fn is_part(kind: Kind, item: &Item) -> bool {
-    matches!(item.shape, Shape::SPAN | Shape::INSTANT) && kind != Kind::REPLAY
 }
 
 /// The index of one stream, or of all of a writer's.
@@ -207,13 +163,7 @@ impl Index {
         let offset = self.chunks.len();
         other.last_states.iter_mut().flat_map(|state| &mut state.open).for_each(|open| open.chunk += offset);
         self.chunks.extend(other.chunks);
-        self.work.parts.merge(other.work.parts);
-        self.work.hidden.merge(other.work.hidden);
-        self.work.others.merge(other.work.others);
-        self.work.expected.merge(other.work.expected);
-        self.work.submitted.merge(other.work.submitted);
-        self.work.waiters.merge(other.work.waiters);
-        self.work.captured.merge(other.work.captured);
+        self.work.merge(other.work);
         other.untimed.into_iter().for_each(|(place, count)| self.add_untimed(place, count));
         self.threads.extend(other.threads);
         self.last_states.extend(other.last_states);
@@ -420,14 +370,6 @@ impl StreamIndexer<'_> {
         }
         self.last_call = None;
     }
-}
-
-pub fn is_kernel(kind: Kind) -> bool {
-    matches!(kind, Kind::KERNEL | Kind::COMMUNICATION)
-}
-
-pub fn keeps_device_busy(kind: Kind) -> bool {
-    is_kernel(kind) || matches!(kind, Kind::COPY | Kind::FILL)
 }
 
 pub fn is_call(kind: Kind) -> bool {

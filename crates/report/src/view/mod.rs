@@ -32,6 +32,7 @@ mod statistics;
 mod text;
 mod tracks;
 mod vocabulary;
+mod work;
 mod writer;
 
 pub use facts::{Edge, Facts, Lost, MissingWork, Note, Omissions, SessionFacts, UnfinishedThread};

@@ -3,13 +3,14 @@
 use super::decode::Decoder;
 use super::device_facts::correct_clocks;
 use super::filter::Filter;
-use super::index::{ChunkIndex, Context, Index, Work, widen};
+use super::index::{ChunkIndex, Context, Index, widen};
 use super::item::Decoded;
 use super::pairing::{Endings, Halves};
 use super::progress::Meter;
 use super::recording::Recording;
 use super::tracks::{Tracks, rank_of};
 use super::vocabulary::Vocabulary;
+use super::work::Work;
 use super::writer::{Writer, is_program};
 use super::{Facts, Selection};
 use anyhow::{Result, ensure};
