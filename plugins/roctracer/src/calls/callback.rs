@@ -63,6 +63,9 @@ unsafe extern "C" fn dispatch(domain: u32, operation: u32, data: *mut u8, site: 
 unsafe fn on_call(tracer: &'static Tracer, id: u32, data: *mut u8, site: &CallSite) -> bool {
     // SAFETY: `data` and `site` belong to the call that is under way.
     unsafe {
+        if let Some(api) = tracer.api.get() {
+            return api.begin(tracer, id, data);
+        }
         match BUSY.get() {
             Busy::No => tracer.api.get_or_init(|| Api::learn(tracer)).begin(tracer, id, data),
             Busy::Probing(None) => {

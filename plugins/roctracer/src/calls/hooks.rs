@@ -119,15 +119,17 @@ impl Api {
             }
             _ => true,
         };
+        // Thread-local storage is slow in a library, so a call that is declined anyway does not look at it.
+        if !(has_role || operation.is_wanted()) || BUSY.get() != Busy::No {
+            return false;
+        }
         let hooks: [Hook; 2] = if has_role {
             // SAFETY: the arguments have this much room before the hooks.
             unsafe { data.add(ARGUMENTS_OFFSET).write_bytes(0, arguments::MAX_BYTES) };
             [Some(enter), Some(leave)]
-        } else if operation.is_wanted() {
+        } else {
             operation.enter(&[]);
             [None, Some(leave_plain)]
-        } else {
-            return false;
         };
         // SAFETY: this is where HIP reads them, and the id that it gives its commands.
         unsafe {
