@@ -119,8 +119,11 @@ unsafe fn hook_hsa(table: &ApiTable) -> Result<()> {
         calls::check_slot();
         queues::tend()
     })?;
-    // SAFETY: that is the function's type.
-    unsafe { NEXT_INIT.hook("hsa_init", init) };
+    // SAFETY: each hook has the type of its function.
+    unsafe {
+        NEXT_INIT.hook("hsa_init", init);
+        NEXT_SHUT_DOWN.hook("hsa_shut_down", shut_down);
+    }
     code_objects::hook();
     handlers::hook();
     queues::install(&Options::read()?)?;
@@ -139,10 +142,17 @@ extern "C" fn OnUnload() {
 }
 
 static NEXT_INIT: Next<unsafe extern "C" fn() -> Status> = Next::new();
+static NEXT_SHUT_DOWN: Next<unsafe extern "C" fn() -> Status> = Next::new();
 
 /// Something else may have started HSA before the program loaded HIP, whose own start then comes here.
 unsafe extern "C" fn init() -> Status {
     guard(calls::attach);
     // SAFETY: the call is passed on unchanged.
     unsafe { NEXT_INIT.get()() }
+}
+
+unsafe extern "C" fn shut_down() -> Status {
+    guard(queues::settle);
+    // SAFETY: the call is passed on unchanged.
+    unsafe { NEXT_SHUT_DOWN.get()() }
 }

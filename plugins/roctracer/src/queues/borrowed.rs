@@ -103,9 +103,11 @@ impl Signals {
 
     /// Ends the signal's loan, even if its work has not ended. Returns whether no such work is left.
     fn settle(&mut self, signal: Signal) -> bool {
-        let Some(loan) = self.take(signal) else { return true };
+        let Some(loan) = self.loans.remove(&signal) else { return true };
         let has_ended = loan.has_ended(signal);
         self.settled.push(loan.settle(signal));
+        // Only now may a store pass without the lock.
+        loans_near(signal).fetch_sub(1, Release);
         has_ended
     }
 

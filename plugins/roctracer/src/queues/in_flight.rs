@@ -191,11 +191,12 @@ impl InFlight {
         self.awaited.clear();
         self.running.clear();
         self.overtaken.clear();
+        self.signals_made = self.spare.len();
     }
 
     /// Before HSA shuts down, which would count them as leaks.
     pub fn take_spare_signals(&mut self) -> Vec<Signal> {
-        self.signals_made = 0;
+        self.signals_made = self.signals_made.saturating_sub(self.spare.len());
         std::mem::take(&mut self.spare)
     }
 }

@@ -137,12 +137,24 @@ pub fn drain(limit: Duration) -> bool {
     wait_until(limit, || collector::in_turn(is_drained).unwrap_or(true))
 }
 
+/// HSA may be about to shut down. ROCr 7.2 refuses all calls by the time that it unloads its tools, so this is the
+/// last moment to read times, and to destroy signals that it would report as leaks.
+pub fn settle() {
+    drain(Duration::ZERO);
+    let Some(hsa) = hsa().filter(|_| is_active()) else { return };
+    for queue in registry::all_with_unused() {
+        let spare = lock(&queue.in_flight).take_spare_signals();
+        // SAFETY: they are ours, and no packet has them.
+        spare.into_iter().for_each(|signal| _ = unsafe { (hsa.signal_destroy)(signal) });
+    }
+}
+
 /// HSA is shutting down. It resets its table, and the program may start it again.
 pub fn uninstall() {
     if !is_active() {
         return;
     }
-    drain(Duration::ZERO);
+    settle();
     let queues = registry::stop_adopting();
     queues.iter().for_each(|queue| queue.close());
     collector::in_turn(|collector| {
@@ -151,9 +163,8 @@ pub fn uninstall() {
         for queue in &queues {
             let mut in_flight = lock(&queue.in_flight);
             in_flight.abandon();
-            let spare = in_flight.take_spare_signals();
-            // SAFETY: they are ours, and no packet has them.
-            spare.into_iter().for_each(|signal| _ = hsa().map(|hsa| unsafe { (hsa.signal_destroy)(signal) }));
+            // The next start of HSA must not find signals of this one.
+            in_flight.take_spare_signals();
         }
     });
     HAS_GATE.store(false, Relaxed);

@@ -41,6 +41,11 @@ pub fn all() -> Vec<&'static Queue> {
     lock(&REGISTRY).by_doorbell.values().copied().collect()
 }
 
+pub fn all_with_unused() -> Vec<&'static Queue> {
+    let Registry { by_doorbell, unused } = &*lock(&REGISTRY);
+    by_doorbell.values().chain(unused).copied().collect()
+}
+
 #[inline]
 pub fn by_doorbell(doorbell: Signal) -> Option<&'static Queue> {
     if is_forked() || doorbell == Signal::NONE {
