@@ -158,7 +158,8 @@ impl TestHost {
     /// Runs the resolver on the raw records and attachments so far.
     pub fn resolve(&self) -> Result<()> {
         let attachments = state().attachments.clone().into();
-        self.job(names::RESOLVE, &ResolveRequest { attachments, is_final: true }).map(|_: ResolveReply| ())
+        let request = ResolveRequest { attachments, is_final: true };
+        self.job(names::RESOLVE, &request).map(|_: Option<ResolveReply>| ())
     }
 
     /// Runs the exporter on one thread's `events`. Its files are then under [`output`](Self::output).
