@@ -17,8 +17,8 @@ const LONGEST_NUMBER: usize = 12;
 /// `-ngl` is a flag, but in `-uadmin` a value follows the first letter.
 const MOST_JOINED_LETTERS: usize = 3;
 /// After a name that has one of these as a word or at its end, not even a number or a file's name is shown.
-const SECRET_WORDS: [&str; 10] =
-    ["password", "passwd", "pass", "pwd", "passphrase", "pin", "secret", "token", "key", "auth"];
+const SECRET_WORDS: &str =
+    "password passwd pass pwd pw passphrase passcode pin otp secret token key auth credential credentials";
 
 /// The arguments as text, with `\xNN` for each byte that is not UTF-8. Unless the user wants it `whole`, `***`
 /// replaces all but the program, its subcommand, flags' names, numbers and the names of files that exist.
@@ -35,7 +35,11 @@ pub fn command_line(arguments: impl IntoIterator<Item: AsRef<OsStr>>, whole: boo
             [] if is_path(&text) || exists(argument) => text,
             [_] if is_subcommand(&text) => text,
             [program, .., flag] if flag == "-m" && is_python(program) && is_name(&text) => text,
-            before => harmless_part(argument, &text, before.last().filter(|last| awaits_value(last))),
+            // A flag may take several values.
+            before => {
+                let last_shown = before.iter().rfind(|word| *word != MASK);
+                harmless_part(argument, &text, last_shown.filter(|word| awaits_value(word)))
+            }
         });
         if room == 0 {
             break;
@@ -79,9 +83,9 @@ fn awaits_value(shown: &str) -> bool {
 
 fn names_a_secret(name: &str) -> bool {
     // The rest of `-password` is hidden, and with it what it announces.
-    name.ends_with(MASK) && name.starts_with("-p")
+    name.strip_prefix("-p").is_some_and(|rest| rest.is_empty() || rest == MASK)
         || (name.to_ascii_lowercase().split(['-', '_', '.']))
-            .any(|word| SECRET_WORDS.iter().any(|secret| word.ends_with(secret)))
+            .any(|word| SECRET_WORDS.split(' ').any(|secret| word.ends_with(secret)))
 }
 
 fn as_text(argument: &OsStr) -> String {
@@ -149,6 +153,11 @@ mod tests {
             ("app --pin 1234 --db.password=5 -password 7", "app --pin *** --db.password=*** -p*** ***"),
             ("app hunter2 4111111111111111 /no/such/file --a1b2c3d4e5", "app *** *** *** ***"),
             ("app login swordfish -m hello", "app login *** -m ***"),
+            ("app --api-key 11 22 bb=cc -n 3", "app --api-key *** *** *** -n 3"),
+            (
+                "sshpass -p 1234 --pw 5 --otp=6 --credentials 7",
+                "sshpass -p *** --pw *** --otp=*** --credentials ***",
+            ),
             ("TOKEN=x", "TOKEN=***"),
         ] {
             assert_eq!(shown(line), expected);
