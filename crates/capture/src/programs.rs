@@ -112,7 +112,7 @@ const OBSTACLES: [(Obstacle, &str, &str); OVERFLOW_ROWS - 1] = [
     (
         Obstacle::StrictSeccomp,
         "strict_seccomp",
-        "recording ended with seccomp's strict mode, which forbids reading the clock",
+        "recording ended when it forbade itself to read the clock, as seccomp's strict mode does",
     ),
 ];
 

@@ -78,6 +78,8 @@ unsafe fn pass_on(call: c_long, [a, b, c, ..]: [usize; 6], make_call: impl FnOnc
         (libc::SYS_prctl, option, libc::SECCOMP_MODE_FILTER) if option == PR_SET_SECCOMP as u32 && c != 0 => {
             false
         }
+        // Without a clock the host can do as little as in strict mode.
+        (libc::SYS_prctl, ..) if (a as i32, b as i32) == (libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV) => true,
         // Libraries probe the kernel with flags and null pointers that it must refuse.
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_STRICT, 0) if c == 0 => true,
         (libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, _) if c != 0 => false,

@@ -13,17 +13,19 @@
 
 #define COUNT 100000
 
-static void forbid_opening(unsigned action) {
+static void forbid(int call, int other_call, unsigned action) {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_openat, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_open, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, call, 2, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, other_call, 1, 0),
         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET, action),
     };
     CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     CHECK(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){5, steps}));
 }
+
+static void forbid_opening(unsigned action) { forbid(SYS_open, SYS_openat, action); }
 
 // Through libseccomp. `calls` ends with -1.
 static void install(unsigned usually, unsigned listed, const int *calls) {
@@ -74,6 +76,17 @@ int main(int argc, char **argv) {
         const pid_t child = fork();
         if (!child) execlp("echo", "echo", "child", NULL);
         await(child), in_two_threads();
+    }
+    CASE("vfork") {
+        const pid_t child = vfork();
+        if (!child) forbid(SYS_flock, SYS_flock, SECCOMP_RET_KILL_PROCESS), execlp("echo", "echo", "child", NULL);
+        await(child), in_two_threads();
+        CHECK(!system("true"));
+    }
+    CASE("no clock") {
+        ranges("work", COUNT);
+        CHECK(!prctl(PR_SET_TSC, PR_TSC_SIGSEGV));
+        half(NULL);
     }
     CASE("strict") {
         ranges("work", COUNT);

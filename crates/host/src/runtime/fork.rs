@@ -8,7 +8,7 @@ use super::tables::shielded;
 use super::{Host, emit, lifecycle, program, switch};
 use rocprof_rs_capture::seccomp::{FILE_CALLS, allows};
 use rustix::mm::{Advice, madvise};
-use std::cell::Cell;
+use std::cell::{Cell, LazyCell};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -93,11 +93,12 @@ pub fn catch_up() {
 extern "C" fn prepare() {
     shielded(|| {
         BLOCKED.set(Some(ManuallyDrop::new(Blocked::all())));
-        let began = Instant::now();
+        let began = LazyCell::new(Instant::now);
         // Trying, unlike waiting, does not hold up a thread that takes a second `hold_off`.
-        while began.elapsed() < PATIENCE {
+        loop {
             match FORKS.try_write() {
                 Ok(guard) => return HELD.set(Some(ManuallyDrop::new(guard))),
+                Err(_) if began.elapsed() >= PATIENCE => return,
                 Err(_) if allows(&[libc::SYS_sched_yield]) => std::thread::yield_now(),
                 Err(_) => {}
             }

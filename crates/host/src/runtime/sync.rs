@@ -5,7 +5,8 @@ pub use {rocprof_rs_capture::control::Bell, std::sync::atomic, std::thread_local
 
 /// Sleeps on `bell` until `is_done`, and returns false if `patience` runs out first.
 pub fn wait_until(bell: &Bell, patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
-    let began = Instant::now();
+    // A program may have forbidden itself the clock, and there is seldom anything to wait for.
+    let began = std::cell::LazyCell::new(Instant::now);
     loop {
         let rung = bell.count();
         if is_done() {

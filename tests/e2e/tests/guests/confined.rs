@@ -7,6 +7,7 @@ in_all_modes!(
     whichever_call_is_forbidden,
     a_forked_child_counts_what_it_drops,
     a_program_that_a_host_would_kill,
+    a_program_that_forbids_itself_the_clock,
     strict_mode
 );
 
@@ -40,7 +41,13 @@ fn a_forked_child_counts_what_it_drops(mode: Mode) {
 }
 
 fn a_program_that_a_host_would_kill(mode: Mode) {
-    case(mode, "exec").assert_note(&["Not traced: echo", "seccomp filter"]);
+    for name in ["exec", "vfork"] {
+        case(mode, name).assert_note(&["Not traced: echo", "seccomp filter"]);
+    }
+}
+
+fn a_program_that_forbids_itself_the_clock(mode: Mode) {
+    case(mode, "no clock").assert_note(&["in part: confined", "read the clock"]);
 }
 
 fn strict_mode(mode: Mode) {

@@ -12,6 +12,7 @@ use libc::*;
 use rocprof_rs_capture::programs::Obstacle;
 use rocprof_rs_capture::seccomp::{FILE_CALLS, SystemCalls, allows, fatal_calls, set_fatal_calls};
 use rocprof_rs_plugin_api::abi::Callback;
+use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
@@ -51,6 +52,11 @@ const START_CALLS: [c_long; 28] = [
 static HOOKS: LazyLock<Published<Arc<Callback<SystemCalls>>>> = LazyLock::new(Published::default);
 static HAS_RESERVED: AtomicBool = AtomicBool::new(false);
 
+thread_local! {
+    /// The last child of a `vfork` by this thread whose own filter leaves no room for a host.
+    static CONFINED_CHILD: Cell<Option<u32>> = const { Cell::new(None) };
+}
+
 pub(super) fn add_filter_hook(hook: Callback<SystemCalls>) {
     let hook = Arc::new(hook);
     HOOKS.update(|hooks| hooks.push(hook.clone()));
@@ -58,7 +64,9 @@ pub(super) fn add_filter_hook(hook: Callback<SystemCalls>) {
 
 /// Whether a child of this process, which inherits its filters, can have a host of its own.
 pub(super) fn allows_a_new_host() -> bool {
-    allows(&FILE_CALLS) && allows(&START_CALLS)
+    allows(&FILE_CALLS)
+        && allows(&START_CALLS)
+        && CONFINED_CHILD.get().is_none_or(|pid| fork::pid() != Some(pid))
 }
 
 /// What a program is about to confine itself with.
@@ -91,8 +99,14 @@ impl Confinement<'_> {
     /// Gets ready, and calls `install`, which gives -1 if it fails.
     pub fn enter(self, install: impl FnOnce() -> c_long) -> c_long {
         let earlier = fatal_calls();
+        if HOST.get().is_none() {
+            return install();
+        }
         // The child of a `vfork` would change its parent's memory, and is about to execute anyway.
-        if HOST.get().is_none() || fork::is_vfork_child() {
+        if fork::is_vfork_child() {
+            if FILE_CALLS.iter().chain(&START_CALLS).any(|&call| self.outcome(call) == Outcome::Fatal) {
+                CONFINED_CHILD.set(fork::pid());
+            }
             return install();
         }
         let obstacle = shielded(|| self.prepare(earlier)).flatten();
