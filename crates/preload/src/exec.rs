@@ -4,6 +4,7 @@
 
 use crate::environment::{self, Strings, completed_command, with_changes};
 use crate::next::Next;
+use crate::spawn_actions::{Actions, path_after};
 use libc::{FILE, pid_t};
 use rocprof_rs_host::descendants::{Start, Target};
 use rocprof_rs_host::flush_before_leaving;
@@ -72,14 +73,18 @@ interpose! {
         })
     }
     fn posix_spawn(
-        pid: *mut pid_t, path: Text, actions: *const c_void, attributes: *const c_void, arguments: Strings, given: Strings
+        pid: *mut pid_t, path: Text, actions: *const Actions, attributes: *const c_void, arguments: Strings, given: Strings
     ) -> c_int {
-        start_program(at(path), false, given, |complete| next::posix_spawn(pid, path, actions, attributes, arguments, complete))
+        let moved = path_after(actions, text(path));
+        let target = moved.as_deref().map_or(at(path), Target::File);
+        start_program(target, false, given, |complete| next::posix_spawn(pid, path, actions, attributes, arguments, complete))
     }
     fn posix_spawnp(
-        pid: *mut pid_t, file: Text, actions: *const c_void, attributes: *const c_void, arguments: Strings, given: Strings
+        pid: *mut pid_t, file: Text, actions: *const Actions, attributes: *const c_void, arguments: Strings, given: Strings
     ) -> c_int {
-        start_program(searched(file), false, given, |complete| next::posix_spawnp(pid, file, actions, attributes, arguments, complete))
+        let moved = path_after(actions, text(file)).filter(|_| text(file).to_bytes().contains(&b'/'));
+        let target = moved.as_deref().map_or_else(|| searched(file), Target::File);
+        start_program(target, false, given, |complete| next::posix_spawnp(pid, file, actions, attributes, arguments, complete))
     }
     fn _exit(status: c_int) -> ! {
         flush_before_leaving();

@@ -10,6 +10,7 @@ mod next;
 mod rank;
 mod room;
 mod seccomp;
+mod spawn_actions;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;

@@ -58,6 +58,14 @@ fn an_older_loader_that_is_run_as_a_command() {
     assert_eq!(report.obstacles(), ["ld-linux-x86-64.so.2 1 older_glibc"]);
 }
 
+#[test]
+fn a_child_that_is_spawned_in_another_folder() {
+    let program = source("foreign").compiled_by("musl-gcc").build();
+    let spawner = source("spawns_in_folder").roctx().build();
+    let report = unharmed(Mode::Plain, 0, &[&spawner, &program.parent().unwrap(), &"./foreign"]);
+    assert_eq!(report.obstacles(), ["foreign 2 other_libc"]);
+}
+
 /// Nothing of ours sees them start a child.
 #[test]
 fn the_children_of_static_and_go_programs() {
