@@ -72,9 +72,12 @@ impl<'a> Frames<'a> {
         }
     }
 
-    /// Those of the missing files that would be recognised if they came back.
+    /// Those of the missing and stripped files that would be recognised if they came back.
     pub fn awaited_binaries<'u>(&self, unwinder: &'u Unwinder) -> impl Iterator<Item = &'u Path> {
-        let missing = self.symbols.iter().filter(|(_, symbols)| symbols.missing_path().is_some());
+        let missing = self
+            .symbols
+            .iter()
+            .filter(|(_, symbols)| symbols.missing_path().is_some() || symbols.awaits_names());
         let binaries = missing.map(|(&id, _)| unwinder.binary(id));
         binaries.filter(|binary| binary.can_come_back()).map(|binary| binary.path.as_path())
     }

@@ -50,7 +50,8 @@ impl Resolver for Stacks {
         })?;
         let awaited: Vec<_> = replay.frames.awaited_binaries(&replay.unwinder).collect();
         awaited.iter().for_each(|path| job.lacks(path.to_string_lossy()));
-        replay.tally.report(&replay.frames.missing_binaries(), !awaited.is_empty());
+        let missing = replay.frames.missing_binaries();
+        replay.tally.report(&missing, missing.iter().any(|path| awaited.contains(path)));
         Ok(())
     }
 }

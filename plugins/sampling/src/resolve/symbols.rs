@@ -65,6 +65,7 @@ pub struct Symbols<'a> {
     /// In order of address, one for each.
     table: Vec<Symbol<'a>>,
     dwarf: Option<Context<Reader<'a>>>,
+    has_debug_file: bool,
 }
 
 impl<'a> Symbols<'a> {
@@ -81,11 +82,23 @@ impl<'a> Symbols<'a> {
             separate.as_ref().map(|(elf, path)| (elf, path)).or(elf.as_ref().zip(Some(&binary.path)));
         let dwarf = described.and_then(|(elf, path)| read_dwarf(elf, path, debug_dirs, storage));
         let table = read_table(elf.iter().chain(separate.iter().map(|(elf, _)| elf)));
-        Self { path: binary.path.clone(), elf, table, dwarf }
+        Self { path: binary.path.clone(), elf, table, dwarf, has_debug_file: separate.is_some() }
     }
 
     pub fn missing_path(&self) -> Option<&Path> {
         (self.elf.is_none() && self.table.is_empty()).then_some(&self.path)
+    }
+
+    /// Whether it is a stripped file of the user's own, who may yet bring its debug file or its first form.
+    /// Libraries that come stripped in packages are not waited for.
+    pub fn awaits_names(&self) -> bool {
+        let is_installed =
+            ["/usr", "/bin", "/sbin", "/lib", "/lib64"].iter().any(|root| self.path.starts_with(root));
+        let could_have_names = |elf: &Elf| {
+            let has = |section| elf.section_by_name(section).is_some();
+            !has(".symtab") && (has(".gnu_debuglink") || has(".interp"))
+        };
+        !is_installed && !self.has_debug_file && self.elf.as_ref().is_some_and(could_have_names)
     }
 
     /// Where the function at `address` begins; that function, and then those inlined into it.

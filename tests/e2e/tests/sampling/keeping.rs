@@ -48,6 +48,17 @@ fn symbols_come_back_with_the_binary(mode: Mode) {
     assert_eq!(export(&scratch, "out").0.0, with.0);
 }
 
+#[test]
+fn symbols_come_back_to_a_binary_that_was_stripped() {
+    let scratch = Scratch::new();
+    record_only(&scratch, Mode::Timer);
+    scratch.command("strip").arg("app").succeeds();
+    assert_eq!(export(&scratch, "out").0.under("in_exec"), 0.0);
+    scratch.command("cp").arg(cases()).arg("app").succeeds();
+    export(&scratch, "out").0.assert_spent("main;in_exec", 200.0);
+    assert!(!has_raw_samples(&scratch, "out"));
+}
+
 fn a_copy_that_is_read_and_renewed_has_each_sample_once(mode: Mode) {
     let scratch = Scratch::new();
     let mut running = run(&scratch, mode, &[]).arg(cases()).arg("phases").spawn();
