@@ -65,6 +65,17 @@ fn two_graphs_that_run_side_by_side_are_one_step() {
 }
 
 #[test]
+fn the_layers_of_one_replay_are_no_steps() {
+    let (mut script, rank) = Script::alone();
+    let replay = script.call(rank, Kind::LAUNCH, "replay", 0..5);
+    for node in 0..30 {
+        let (name, at) = (["a", "b", "c"][node as usize % 3], 20 + 100 * u64::from(node));
+        script.work(replay.part(node), rank.queues[0], Kind::KERNEL, name, at..at + 90).parts = 30;
+    }
+    assert_eq!(script.report().analysis.steps.map(|steps| steps.count), None);
+}
+
+#[test]
 fn kernels_alone_give_steps_if_they_repeat() {
     let turn = |names: fn(u64) -> String| {
         found(move |script, rank, at| {

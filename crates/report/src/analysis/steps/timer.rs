@@ -189,7 +189,8 @@ impl Timer {
     pub fn finish(mut self, catalog: &Catalog, groups: &Groups) -> Option<Steps> {
         self.end_all();
         let (lengths, steady, rule) = (self.steady.lengths(), self.steady.finish(), self.rule);
-        (steady.count > 0).then(|| Steps {
+        // Kernels that repeat within one graph share its launch, and so make steps without a length.
+        (steady.count > 0 && steady.median_ns > 0).then(|| Steps {
             source: rule.source,
             name: match rule.closer {
                 Closer::Range { group, .. } => Some(groups.name(group).into()),
