@@ -163,7 +163,15 @@ pub(crate) fn notes(catalog: &Catalog, facts: &Facts) -> Vec<Note> {
         text: "The GPU's idle time is not shown, since some of its work is filtered out or not selected."
             .into(),
     });
+    let has_daemon = facts.sessions.iter().any(|session| session.is_live && session.end.is_some());
+    let daemon = has_daemon.then(|| Note {
+        severity: Severity::Info,
+        text:
+            "A descendant of the program still runs. A later `export` will have what it records from now on."
+                .into(),
+    });
     endings(facts)
+        .chain(daemon)
         .chain(no_gaps)
         .chain(warnings)
         .chain(device_notes::notes(catalog, facts))

@@ -128,11 +128,5 @@ pub(crate) fn why_empty(facts: &Facts, analysis: &Analysis) -> Option<String> {
         None if is_listed => "the profiler did not run in any process.".into(),
         None => "no call or range of the chosen domains was seen while recording.".into(),
     };
-    let has_daemon = facts.sessions.iter().any(|session| session.is_live && session.end.is_some());
-    let later = if has_daemon {
-        " A descendant still runs, and `export` will have what it records later."
-    } else {
-        ""
-    };
-    Some(format!("Nothing was recorded: {why}{later}"))
+    Some(format!("Nothing was recorded: {why}"))
 }

@@ -119,7 +119,11 @@ fn signal_handlers_that_interrupt_a_range() {
 fn a_daemon_that_outlives_the_run() {
     let scratch = Scratch::new();
     let mut running = case(&scratch, "daemon").env("GO", scratch.path("go")).spawn();
-    assert!(running.wait().status.success());
+    let output = running.wait();
+    assert!(
+        output.status.success() && output.stderr.contains("descendant of the program still runs"),
+        "{output}"
+    );
     assert_eq!(slices(&scratch, "out", ["parent", "daemon"]), [100, 0]);
     scratch.write("go", "");
     running.wait_for_stdout("daemon done");
