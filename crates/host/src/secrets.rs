@@ -37,7 +37,7 @@ pub fn command_line(arguments: impl IntoIterator<Item: AsRef<OsStr>>, whole: boo
             [program, .., flag] if flag == "-m" && is_python(program) && is_name(&text) => text,
             // A flag may take several values.
             before => {
-                let last_shown = before.iter().rfind(|word| *word != MASK);
+                let last_shown = before.iter().rfind(|word| *word != MASK || text.starts_with('-'));
                 harmless_part(argument, &text, last_shown.filter(|word| awaits_value(word)))
             }
         });
