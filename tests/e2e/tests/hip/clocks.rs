@@ -7,8 +7,9 @@ const SHOWN_BEFORE_THEIR_WAIT_ENDS: &str = "select count(*) from slice where cat
 
 #[test]
 fn a_clock_that_is_off_is_corrected_for_all_work_alike_and_the_summary_says_so() {
-    // The last is what a time namespace does to the driver's clock.
-    let offsets = [(-5_000_000, "behind"), (500_000_000, "ahead of"), (-100_000_000_000i64, "behind")];
+    // ROCr itself garbles a time that lies over 62 ms ahead, if it is preempted while converting it. The last
+    // offset is what a time namespace does to the driver's clock.
+    let offsets = [(-5_000_000, "behind"), (30_000_000, "ahead of"), (-100_000_000_000i64, "behind")];
     for (hip, (offset, stands)) in Hip::EVERY.into_iter().zip(offsets) {
         let scratch = Scratch::new();
         let command =
