@@ -97,10 +97,6 @@ impl Loan {
 }
 
 impl Signals {
-    fn take(&mut self, signal: Signal) -> Option<Loan> {
-        self.loans.remove(&signal).inspect(|_| _ = loans_near(signal).fetch_sub(1, Release))
-    }
-
     /// Ends the signal's loan, even if its work has not ended. Returns whether no such work is left.
     fn settle(&mut self, signal: Signal) -> bool {
         let Some(loan) = self.loans.remove(&signal) else { return true };
@@ -143,7 +139,9 @@ pub fn borrow(signal: Signal, pieces: Pieces, engine: Engine, submitted: u64) {
 
 /// For work that the runtime has refused.
 pub fn cancel(signal: Signal) -> Pieces {
-    lock(&SIGNALS).take(signal).map(|loan| loan.pieces).unwrap_or_default()
+    let Some(loan) = lock(&SIGNALS).loans.remove(&signal) else { return Pieces::new() };
+    loans_near(signal).fetch_sub(1, Release);
+    loan.pieces
 }
 
 pub fn mark_as_ours(signal: Signal) {

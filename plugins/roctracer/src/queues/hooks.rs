@@ -19,7 +19,7 @@ const COLLECTED_IN_A_LAUNCH: usize = 128;
 const DESTROY: &str = "hsa_queue_destroy";
 
 type Store = unsafe extern "C" fn(Signal, i64);
-type Create = unsafe extern "C" fn(Agent, u32, u32, u64, u64, u32, u32, *mut QueueHandle) -> Status;
+pub type Create = unsafe extern "C" fn(Agent, u32, u32, u64, u64, u32, u32, *mut QueueHandle) -> Status;
 
 static NEXT_STORE: [Next<Store>; 4] = [const { Next::new() }; 4];
 static NEXT_CREATE: Next<Create> = Next::new();

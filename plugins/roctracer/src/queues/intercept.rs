@@ -4,6 +4,7 @@
 //! signal of ours would time the barrier. ROCr runs interceptors from the last registered to the first. Ours is
 //! registered as the queue is made, so it sees each packet after the other tool, and borrows that tool's signal.
 
+use super::hooks::Create;
 use super::packet::Packet;
 use super::queue::Queue;
 use super::registry;
@@ -12,7 +13,6 @@ use rocprof_rs_plugin_api::guard;
 
 type Write = unsafe extern "C" fn(*const Packet, u64);
 type Interceptor = unsafe extern "C" fn(*const Packet, u64, u64, *const Queue, Write);
-type Create = unsafe extern "C" fn(Agent, u32, u32, u64, u64, u32, u32, *mut QueueHandle) -> Status;
 type Register = unsafe extern "C" fn(QueueHandle, Interceptor, *const Queue) -> Status;
 
 static NEXT_CREATE: Next<Create> = Next::new();
